@@ -1,0 +1,1 @@
+"""What drives: agents, their programs, vehicle dynamics and fleets."""

@@ -1,0 +1,1 @@
+"""Logs in, agents and reports out."""

@@ -1,0 +1,1 @@
+"""What crosses a wire or lies in a recording, and the few helpers that every layer shares."""

@@ -1,0 +1,55 @@
+"""Reading and writing users' files without losing any."""
+
+import itertools
+import os
+from pathlib import Path
+
+from .errors import InputError
+
+
+def read_text(path: Path, limit_bytes: int) -> str:
+    """The text of a small UTF-8 file, with or without a byte-order mark."""
+    try:
+        if path.stat().st_size > limit_bytes:
+            raise InputError(path, f"larger than the limit of {limit_bytes / 2**20:g} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror})") from None
+    except UnicodeDecodeError as error:
+        raise InputError(path, "not UTF-8 text; save it as UTF-8", f"byte {error.start}") from None
+
+
+def numbered(stem: str, suffix: str = "", folder: Path = Path()) -> Path:
+    """The first of stem-001, stem-002 and so on that does not exist yet."""
+    paths = (folder / f"{stem}-{number:03d}{suffix}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def check_output(path: Path, overwrite: bool) -> None:
+    """Refuse, before any work is spent, an output that would replace a file or could not be written."""
+    if path.is_dir():
+        raise InputError(path, "is a folder; give the name of a file")
+    if path.exists() and not overwrite:
+        raise InputError(path, "already exists; choose another name, or pass --overwrite")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(path, f"its folder cannot be made ({error.strerror})") from None
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(path, "its folder cannot be written to")
+
+
+def write_whole(path: Path, content: str | bytes, overwrite: bool = False) -> None:
+    """Write a file so that a crash leaves the old content or the new, never part of either."""
+    check_output(path, overwrite)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(path, f"cannot be written ({error.strerror})") from None
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""How safsim compiles with numba: one set of flags, and a disk cache that sees changes to callees."""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    keep_on_disk(dispatcher, function)
+    return dispatcher
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only compiled code may call. It has no Python entry, which halves compile time."""
+    compile_ = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    dispatcher: Any = compile_(function)
+    return dispatcher
+
+
+def scalar(function: Function) -> Function:
+    """Compile a small function into the loops that call it, so that they vectorise. Python may call it too."""
+    dispatcher: Any = numba.njit(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)(function)
+    return dispatcher
+
+
+def keep_on_disk(compiled: Any, function: Callable[..., Any], also_keyed_by: str = "") -> None:
+    """Give a numba dispatcher or cfunc a disk cache. Where no cache folder is writable it works without."""
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _SourceKeyedCache(function, also_keyed_by)
+
+
+class _SourceKeyedCache(FunctionCache):
+    """numba checks only a function's own file, so it would keep stale code after a callee changed elsewhere."""
+
+    def __init__(self, function: Callable[..., Any], also_keyed_by: str) -> None:
+        super().__init__(function)
+        self._source = Path(function.__code__.co_filename)
+        self._also_keyed_by = also_keyed_by
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _digest_with_imports(self._source), self._also_keyed_by
+
+
+@functools.cache
+def _digest_with_imports(source: Path) -> str:
+    files, unread = {source}, [source]
+    while unread:
+        found = _imported_files(unread.pop()) - files
+        files |= found
+        unread += found
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+
+
+@functools.cache
+def _imported_files(source: Path) -> frozenset[Path]:
+    candidates: list[Path] = []
+    for dots, module, names in _RELATIVE_IMPORT.findall(source.read_text(encoding="utf-8")):
+        target = source.parents[len(dots) - 1].joinpath(*module.split("."))
+        candidates += [target.with_suffix(".py"), target / "__init__.py"]
+        candidates += [target / f"{name}.py" for name in re.findall(r"\w+", names)]
+    return frozenset(file for file in candidates if file.is_file())

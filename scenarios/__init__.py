@@ -1,0 +1,1 @@
+"""The world as data: scenario files, lanes, routes and signals."""
