@@ -13,27 +13,25 @@ from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_njit: Any = numba.njit  # its stubs omit the options used here
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     keep_on_disk(dispatcher, function)
     return dispatcher
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code may call. It has no Python entry, which halves compile time."""
-    compile_ = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    dispatcher: Any = compile_(function)
-    return dispatcher
+    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def scalar(function: Function) -> Function:
     """Compile a small function into the loops that call it, so that they vectorise. Python may call it too."""
-    dispatcher: Any = numba.njit(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)(function)
-    return dispatcher
+    return _njit(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)(function)
 
 
 def keep_on_disk(compiled: Any, function: Callable[..., Any], also_keyed_by: str = "") -> None:
