@@ -1,1 +1,6 @@
 """What drives: agents, their programs, vehicle dynamics and fleets."""
+
+from .agent import Action, Agent, doctrine_agent, load_agent
+from .programs.registry import primitive, sensor
+
+__all__ = ["Action", "Agent", "doctrine_agent", "load_agent", "primitive", "sensor"]

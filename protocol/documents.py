@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from pydantic_core import PydanticCustomError
 
 from .errors import InputError
 
@@ -24,7 +23,7 @@ class Model(BaseModel):
         for key in table if isinstance(table, dict) else ():
             if key not in known:
                 nearest = difflib.get_close_matches(str(key).lower(), known, 1, cutoff=0)
-                raise PydanticCustomError("unknown_key", f"unknown key {key!r}; the nearest valid one is {nearest[0]!r}")
+                raise ValueError(f"unknown key {key!r}; the nearest valid one is {nearest[0]!r}")
         return table
 
 

@@ -1,0 +1,1 @@
+"""Context-based reasoning: hierarchies of contexts, and the rules that fill them."""

@@ -1,0 +1,1 @@
+"""Drives agents through logged situations, many episodes at once."""

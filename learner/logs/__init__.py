@@ -1,0 +1,1 @@
+"""Logs of driving: reading them into tracks, and writing tidy CSV."""
