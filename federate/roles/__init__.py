@@ -1,0 +1,1 @@
+"""The federates that an exercise is made of."""

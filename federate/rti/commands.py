@@ -1,0 +1,72 @@
+"""Commands on their way from a sender to the federates that obey them, and the one answer that each gets."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ...protocol.messages import Acknowledge, Command
+from .members import Members, Seat
+
+WAITING_LIMIT = 1024
+
+
+@dataclass
+class _Order:
+    command: Command
+    sender: str
+    answer: Callable[[Acknowledge], None]
+    unanswered: set[Seat] = field(default_factory=set)
+
+    def refuse(self, reason: str) -> None:
+        self.answer(Acknowledge(request=self.command.request, done=False, reason=reason))
+
+
+class Commands:
+    def __init__(self, members: Members) -> None:
+        self._members = members
+        self._waiting: list[_Order] = []
+        self._sent: dict[int, _Order] = {}
+        self._tickets = itertools.count(1)
+
+    def accept(self, command: Command, sender: str, answer: Callable[[Acknowledge], None]) -> None:
+        order = _Order(command, sender, answer)
+        if len(self._waiting) + len(self._sent) >= WAITING_LIMIT:
+            order.refuse(f"{WAITING_LIMIT} commands are already waiting")
+        else:
+            self._waiting.append(order)
+
+    def release(self, step: int) -> None:
+        """Pass on what is due by this step, in an order that does not depend on when it arrived."""
+        if not self._waiting:
+            return
+        due = [order for order in self._waiting if order.command.step <= step]
+        self._waiting = [order for order in self._waiting if order.command.step > step]
+        for order in sorted(due, key=lambda order: (order.sender, order.command.request)):
+            kind = order.command.kind
+            order.unanswered = {seat for seat in self._members if seat.member.ready and kind in seat.member.subscribes}
+            if not order.unanswered:
+                order.refuse(f"no federate obeys {kind}")
+                continue
+            ticket = next(self._tickets)
+            self._sent[ticket] = order
+            for seat in order.unanswered:
+                self._members.send(seat.route, order.command.model_copy(update={"request": ticket}))
+
+    def acknowledge(self, seat: Seat, answer: Acknowledge) -> None:
+        """The first federate that has done it answers the sender; if none has, the last to decline does."""
+        order = self._sent.get(answer.request)
+        if order is None or seat not in order.unanswered:
+            return
+        order.unanswered.remove(seat)
+        if answer.done or not order.unanswered:
+            del self._sent[answer.request]
+            order.answer(answer.model_copy(update={"request": order.command.request}))
+
+    def forget(self, seat: Seat) -> None:
+        for ticket in list(self._sent):
+            self.acknowledge(seat, Acknowledge(request=ticket, done=False, reason=f"{seat.member.name} has left"))
+
+    def refuse_all(self, reason: str) -> None:
+        for order in (*self._sent.values(), *self._waiting):
+            order.refuse(reason)
+        self._sent, self._waiting = {}, []

@@ -1,0 +1,199 @@
+"""The RTI's loop: one socket, on which every federate has a connection."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import zmq
+
+from ...protocol import messages
+from ...protocol.messages import ENDLESS, Acknowledge, Command, Malformed, Message, OtherVersion
+from ..logs import Faults
+from ..transport.sockets import ANY_LOOPBACK_PORT, bind, open_socket, receive
+from .clocks import Lockstep, RealTime
+from .commands import Commands
+from .members import Members, Seat
+
+HEARTBEAT_S = 0.25
+SILENCE_S = 3.0  # a connection that answers no ping for this long is closed, and its federate evicted
+STALL_S = 10.0  # a lockstep step that takes this long is reported
+FAREWELL_S = 2.5  # how long federates get to resign after the end
+
+
+@dataclass(frozen=True)
+class Outcome:
+    steps: int  # after step 0, which only publishes the starting state
+    stepping_seconds: float
+    evicted: list[str]
+    behind: list[str]  # those who had not finished the last step at the end
+    faults: dict[str, int]
+
+
+class Rti:
+    """Runs one exercise. Time begins when every federate named in `expect` is ready, or else when the first is."""
+
+    def __init__(
+        self,
+        address: str = ANY_LOOPBACK_PORT,
+        *,
+        lockstep: bool = False,
+        last_step: int = ENDLESS,
+        expect: Iterable[str] = (),
+        scenario: str = "",
+        silence_s: float = SILENCE_S,
+    ) -> None:
+        self._context = zmq.Context()
+        self._socket = open_socket(self._context, zmq.ROUTER)
+        self._socket.router_mandatory = True  # so that a send tells us when a connection has closed
+        # ZeroMQ's own thread answers these pings, so a federate that is busy, even holding the GIL, stays alive.
+        self._socket.heartbeat_ivl = round(HEARTBEAT_S * 1000)
+        self._socket.heartbeat_timeout = round(silence_s * 1000)
+        try:
+            self.address = bind(self._socket, address)
+        except BaseException:
+            self._context.destroy()
+            raise
+        self._lockstep, self._scenario = lockstep, scenario
+        self._members = Members(self._socket, expect)
+        self._commands = Commands(self._members)
+        self._clock = (Lockstep if lockstep else RealTime)(self._members, last_step, self._commands.release)
+        self._faults = Faults("rti")
+        self._evicted: list[str] = []
+        self._began: float | None = None
+        self._stop_wanted = self._ended = False
+        self._next_beat = 0.0
+        self._seen_step, self._seen_at = -1, 0.0
+
+    def schedule(self, command: Command, answer: Callable[[Acknowledge], None]) -> None:
+        """Before `run`: give a command of the exercise's own."""
+        self._command(command, "", answer)
+
+    def stop(self) -> None:
+        """End the exercise after its present step. Any thread may call this."""
+        self._stop_wanted = True
+
+    def run(self, on_progress: Callable[[int], None] = lambda step: None) -> Outcome:
+        try:
+            while not self._is_over():
+                self._serve(on_progress)
+                if self._began is None and self._members.all_ready():
+                    self._began = time.monotonic()
+                if self._began is not None:
+                    self._clock.run()
+            seconds = 0.0 if self._began is None else time.monotonic() - self._began
+            behind = [seat.member.name for seat in self._clock.behind()]
+            self._end(on_progress)
+            return Outcome(max(self._clock.step, 0), seconds, self._evicted, behind, dict(self._faults))
+        finally:
+            self._context.destroy(linger=200)
+
+    def _is_over(self) -> bool:
+        if self._stop_wanted:
+            self._stop_wanted = False
+            self._clock.stop(0)
+            if self._began is None:
+                return True
+        return self._began is not None and (self._clock.is_over() or not self._members)
+
+    def _end(self, on_progress: Callable[[int], None]) -> None:
+        self._ended = True
+        self._commands.refuse_all("the exercise ended first")
+        for seat in self._members:
+            self._members.send(seat.route, messages.End(expect=seat.take_expect()))
+        deadline = time.monotonic() + FAREWELL_S
+        while self._members and time.monotonic() < deadline:
+            self._serve(on_progress)
+
+    def _serve(self, on_progress: Callable[[int], None]) -> None:
+        self._read()
+        if (now := time.monotonic()) >= self._next_beat:
+            self._next_beat = now + HEARTBEAT_S
+            self._members.tell_all(messages.Heartbeat())
+            self._watch_for_stall(now)
+            on_progress(self._clock.step)
+        while self._members.unreachable:
+            self._leave(self._members.unreachable.pop(), evicted=True)
+
+    def _read(self) -> None:
+        if not (frames := receive(self._socket)):
+            return
+        route = frames[0].bytes
+        try:
+            if len(frames) != 2:
+                raise Malformed("more than one frame")
+            self._handle(route, messages.decode(frames[1].bytes))
+        except Malformed as error:
+            self._faults.malformed(error)
+            if isinstance(error, OtherVersion):
+                self._members.send(route, messages.Refuse(reason=str(error)))
+
+    def _handle(self, route: bytes, message: Message) -> None:
+        members = self._members
+        if (seat := members.at(route)) is None:
+            if isinstance(message, messages.Join):
+                self._join(route, message)
+            else:
+                members.send(route, messages.Evicted())
+            return
+        match message:
+            case messages.Advance() if not self._lockstep or message.step == self._clock.step:
+                seat.finished = message.step
+                members.note_sent(seat, message.sent)
+            case messages.Ready() if not seat.member.ready:
+                seat.member.ready, seat.member.operators = True, message.operators
+                members.announce()
+                self._clock.admit(seat)
+            case messages.Reach() if message.label in seat.member.sync_points:
+                members.reach(seat, message.label)
+            case Command():
+                self._command(message, seat.member.name, lambda answer: members.send(route, answer))
+            case Acknowledge():
+                self._commands.acknowledge(seat, message)
+            case messages.Resign():
+                members.note_sent(seat, message.sent)
+                self._leave(seat, evicted=False)
+                members.send(route, messages.Resigned())
+            case messages.Heartbeat():
+                pass
+            case _:
+                raise Malformed(f"{seat.member.name} sent {message.kind} out of turn")
+
+    def _join(self, route: bytes, join: messages.Join) -> None:
+        if reason := "the exercise has ended" if self._ended else self._members.objection_to(join):
+            self._members.send(route, messages.Refuse(reason=reason))
+            return
+        member = self._members.add(route, join).member
+        self._members.send(route, messages.Welcome(id=member.id, lockstep=self._lockstep, scenario=self._scenario))
+        self._members.announce()
+        self._members.pass_points()
+
+    def _leave(self, seat: Seat, evicted: bool) -> None:
+        self._members.remove(seat)
+        self._members.announce((seat.member.id,) if evicted else ())
+        self._members.pass_points()
+        self._commands.forget(seat)
+        if evicted:
+            self._evicted.append(seat.member.name)
+            self._faults.note(f"evictions of {seat.member.name}", f"{seat.member.name} fell silent and was evicted")
+
+    def _command(self, command: Command, sender: str, answer: Callable[[Acknowledge], None]) -> None:
+        match command:
+            case _ if self._ended:
+                return answer(Acknowledge(request=command.request, done=False, reason="the exercise has ended"))
+            case messages.Start():
+                step = self._clock.resume()
+            case messages.Freeze():
+                step = self._clock.freeze(command.step)
+            case messages.Stop():
+                step = self._clock.stop(command.step)
+            case _:
+                return self._commands.accept(command, sender, answer)
+        answer(Acknowledge(request=command.request, done=True, step=min(step, ENDLESS)))
+
+    def _watch_for_stall(self, now: float) -> None:
+        if self._clock.step != self._seen_step:
+            self._seen_step, self._seen_at = self._clock.step, now
+        elif now - self._seen_at > STALL_S and (behind := self._clock.behind()):
+            self._seen_at = now
+            names = ", ".join(seat.member.name for seat in behind)
+            self._faults.note("stalls", f"step {self._clock.step} is still waiting for {names}")

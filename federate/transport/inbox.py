@@ -1,0 +1,133 @@
+"""Where a federate's peers send to. It checks what comes, notices gaps, and hands records over in a fixed order."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import zmq
+
+from ...protocol import messages
+from ...protocol.classes import OBSERVATIONS, Batch, InteractionClass, RecordClass
+from ...protocol.messages import Malformed, Marks, Records
+from .outbox import Outbox
+from .session import Session
+from .sockets import TICK_S, Socket, receive
+
+LOST_S = 5.0  # lockstep gives up on a message that was sent, after this long with nothing arriving
+READ_LIMIT = 20_000  # messages at a time, so that a flood cannot keep a federate from its step
+
+
+class Delivery(NamedTuple):
+    sender: int
+    record_class: RecordClass
+    batch: Batch
+
+
+class Streams:
+    """How far each sender's observations have come. It outlives an eviction, so that none is delivered twice."""
+
+    def __init__(self) -> None:
+        self.count: dict[int, int] = {}  # by stream
+        self.unconfirmed: dict[int, int] = {}  # by sender
+
+
+class Inbox:
+    def __init__(
+        self, socket: Socket, session: Session, outbox: Outbox, classes: Iterable[RecordClass], streams: Streams
+    ) -> None:
+        self._socket, self._session, self._outbox = socket, session, outbox
+        self._classes = {each.name: each for each in classes}
+        self._streams, self._faults = streams, session.faults
+        self._last: dict[int, int] = {}  # sequence numbers, by sender
+        self._held: list[tuple[Records, np.ndarray]] = []
+
+    def read_arrived(self) -> None:
+        for _ in range(READ_LIMIT):
+            if not self._read(wait=False):
+                return
+
+    def read_through(self, marks: Marks, patience_s: float = LOST_S) -> None:
+        """Wait for each sender's messages up to its mark, unless it is evicted."""
+        for sender, mark in marks:
+            waited_s = 0.0
+            while self._last.get(sender, 0) < mark and sender not in self._session.evicted:
+                if self._read(wait=True):
+                    continue
+                self._session.catch_up()
+                waited_s += TICK_S
+                if waited_s > patience_s:
+                    self._note_gap(sender, mark)
+
+    def take(self, step: int | None = None) -> list[Delivery]:
+        """Hand over what has come, by sender's name. In lockstep, what peers have sent in `step` is left for later."""
+        if not self._held:
+            return []
+        due = [each for each in self._held if each[0].step != step]
+        self._held = [each for each in self._held if each[0].step == step]
+        names = self._session.names
+        deliveries: list[Delivery] = []
+        for header, records in sorted(due, key=lambda each: names[each[0].sender]):
+            record_class = self._classes[header.topic]
+            if record_class is OBSERVATIONS and not len(records := self._new_observations(header, records)):
+                continue
+            batch = Batch(header.step, records, header.snapshot, names[header.sender])
+            deliveries.append(Delivery(header.sender, record_class, batch))
+        return deliveries
+
+    def confirm_stored(self) -> None:
+        waiting = self._streams.unconfirmed.items()
+        self._streams.unconfirmed = {peer: n for peer, n in waiting if not self._outbox.confirm_stored(peer, n)}
+
+    def _read(self, wait: bool) -> bool:
+        if not (frames := receive(self._socket, wait)):
+            return False
+        try:
+            self._accept(messages.decode(frames[0].bytes), frames[1:])
+        except Malformed as error:
+            self._faults.malformed(error)
+        return True
+
+    def _accept(self, message: messages.Message, frames: list[zmq.Frame]) -> None:
+        if not isinstance(message, messages.LinkMessage):
+            raise Malformed(f"a peer sent {message.kind}")
+        if message.sender not in self._session.names:
+            raise Malformed("its sender has not joined")
+        last = self._last.get(message.sender, 0)
+        if message.sequence <= last:
+            raise Malformed("its sequence number was used before")
+        if message.sequence > last + 1:
+            self._note_gap(message.sender, message.sequence - 1)
+        self._last[message.sender] = message.sequence
+        if not isinstance(message, Records):
+            self._outbox.hear(message)
+        elif message.topic not in self._classes:
+            raise Malformed(f"{message.topic} is not subscribed to")
+        elif len(frames) != 1:
+            raise Malformed("records need exactly two frames")
+        else:
+            self._held.append((message, self._classes[message.topic].unpack(frames[0].buffer)))
+
+    def _note_gap(self, sender: int, last_missing: int) -> None:
+        missed = last_missing - self._last.get(sender, 0)
+        self._last[sender] = last_missing
+        self._faults.note("missed", "missed messages", missed, sender=self._session.names.get(sender))
+        member = self._session.members.get(sender)
+        for topic in member.publishes if member else ():
+            if topic in self._classes and not isinstance(self._classes[topic], InteractionClass):
+                self._outbox.ask_for_snapshot(sender, topic)
+
+    def _new_observations(self, header: Records, records: np.ndarray) -> np.ndarray:
+        """Those that come next in their stream. After a gap there are none, until the snapshot that fills it."""
+        known = self._streams.count.get(header.stream)
+        count = known or 0
+        if header.first > count:
+            if not header.snapshot:
+                self._outbox.ask_for_snapshot(header.sender, header.topic)
+                return records[:0]
+            if known is not None:
+                sender = self._session.names[header.sender]
+                self._faults.note("lost observations", "lost observations", header.first - count, sender=sender)
+            count = header.first
+        through = max(count, header.first + len(records))
+        self._streams.count[header.stream] = self._streams.unconfirmed[header.sender] = through
+        return records[count - header.first :]

@@ -1,0 +1,151 @@
+"""Links from a federate to the inboxes of those who subscribe to it. Sending never waits."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import zmq
+
+from ...protocol import messages
+from ...protocol.classes import RecordClass
+from ...protocol.errors import SafsimError
+from ...protocol.messages import RECORDS_LIMIT_BYTES, LinkMessage, Marks, Member
+from .sockets import MORE, NOW, REAL_TIME_QUEUE, Socket, open_socket
+from .sources import Kept, Update, source_for
+
+LINGER_MS = 1000  # how long a federate that leaves waits for its last messages to go out
+
+
+@dataclass(eq=False)
+class _Link:
+    member: Member
+    socket: Socket
+    sequence: int = 0
+    reported: int = 0  # the last sequence number that the RTI was told of
+    stored: int = 0  # how many of our observations it has on disk
+    owed: set[str] = field(default_factory=set)  # classes of which it needs a snapshot
+
+    def send(self, message: LinkMessage, records: bytes | None = None) -> bool:
+        """False if its queue is full. The number is spent even so, which shows the receiver the gap."""
+        self.sequence += 1
+        try:
+            self.socket.send(messages.encode(message), NOW if records is None else NOW | MORE)
+        except zmq.Again:
+            return False
+        if records is not None:
+            self.socket.send(records, NOW, copy=False)
+        return True
+
+
+class Outbox:
+    def __init__(
+        self, context: zmq.Context[Any], welcome: messages.Welcome, classes: Iterable[RecordClass], kept: Kept
+    ) -> None:
+        self._context, self._id, self._kept = context, welcome.id, kept
+        # Lockstep loses nothing, and its queues stay short because nobody runs ahead.
+        self._queue = 0 if welcome.lockstep else REAL_TIME_QUEUE
+        self._sources = {each: source_for(each, welcome.lockstep, kept) for each in classes}
+        self._audience: dict[RecordClass, list[_Link]] = {each: [] for each in self._sources}
+        self._members: dict[int, Member] = {}
+        self._links: dict[int, _Link] = {}
+        kept.stream = kept.stream or welcome.id
+
+    def follow(self, members: dict[int, Member]) -> None:
+        """Open links to new subscribers, who are owed snapshots, and close those to federates that have gone."""
+        if members is self._members:
+            return
+        self._members = members
+        for gone in self._links.keys() - members.keys():
+            self._links.pop(gone).socket.close()
+        for record_class, before in self._audience.items():
+            subscribers = (self._link(id_) for id_, member in members.items() if record_class.name in member.subscribes)
+            self._audience[record_class] = links = [link for link in subscribers if link]
+            for link in set(links) - set(before):
+                link.owed.add(record_class.name)
+        self._kept.recorded |= any(member.stores and member.id != self._id for member in members.values())
+
+    def has_subscribers(self, record_class: RecordClass) -> bool:
+        return bool(self._audience.get(record_class))
+
+    def has_recorder(self) -> bool:
+        return any(link.member.stores for link in self._links.values())
+
+    def publish(self, record_class: RecordClass, records: np.ndarray, step: int) -> None:
+        if record_class not in self._sources:
+            raise SafsimError(f"the class {record_class.name} is not in this federate's `publishes`")
+        if records.dtype != record_class.dtype or records.ndim != 1:
+            raise SafsimError(f"{record_class.name} takes a one-dimensional array of its class's dtype")
+        if records.nbytes > RECORDS_LIMIT_BYTES:
+            raise SafsimError(f"{records.nbytes} bytes of {record_class.name} is over the limit of one message")
+        update = self._sources[record_class].update(np.ascontiguousarray(records))
+        if update and (links := self._audience[record_class]):
+            self._send(record_class, update, links, step)
+
+    def send_snapshots(self, step: int) -> None:
+        for record_class, links in self._audience.items():
+            owed = [link for link in links if record_class.name in link.owed and link.socket.poll(0, zmq.POLLOUT)]
+            for link in owed:
+                link.owed.remove(record_class.name)
+            if owed and (update := self._sources[record_class].snapshot()):
+                self._send(record_class, update, owed, step)
+
+    def marks(self) -> Marks:
+        """The last sequence number of each link that has been used since the last call."""
+        used = [link for link in self._links.values() if link.sequence > link.reported]
+        for link in used:
+            link.reported = link.sequence
+        return tuple([(link.member.id, link.sequence) for link in used])
+
+    def ask_for_snapshot(self, peer: int, topic: str) -> None:
+        if link := self._link(peer):
+            link.send(messages.Resend(sender=self._id, sequence=link.sequence + 1, topic=topic))
+
+    def confirm_stored(self, peer: int, count: int) -> bool:
+        link = self._link(peer)
+        return not link or link.send(messages.Stored(sender=self._id, sequence=link.sequence + 1, count=count))
+
+    def hear(self, message: LinkMessage) -> None:
+        if (link := self._links.get(message.sender)) is None:
+            return
+        if isinstance(message, messages.Resend):
+            link.owed |= {message.topic} & set(link.member.subscribes)
+        elif isinstance(message, messages.Stored) and link.member.stores:
+            link.stored = message.count
+            self._kept.release(min(each.stored for each in self._links.values() if each.member.stores))
+
+    def close(self) -> None:
+        for link in self._links.values():
+            link.socket.close(LINGER_MS)
+
+    def _link(self, peer: int) -> _Link | None:
+        if peer not in self._links:
+            member = self._members.get(peer)
+            if peer == self._id or not member or not member.ready or not member.inbox:
+                return None
+            socket = open_socket(self._context, zmq.PUSH, self._queue)
+            try:
+                socket.connect(member.inbox)
+            except zmq.ZMQError:
+                socket.close()
+                return None
+            self._links[peer] = _Link(member, socket)
+        return self._links[peer]
+
+    def _send(self, record_class: RecordClass, update: Update, links: list[_Link], step: int) -> None:
+        # The one copy: the caller may change its array while ZeroMQ's thread is still sending. All links share it.
+        packed = update.records.tobytes()
+        for link in links:
+            header = messages.Records(
+                sender=self._id,
+                sequence=link.sequence + 1,
+                topic=record_class.name,
+                step=step,
+                snapshot=update.snapshot,
+                stream=update.stream,
+                first=update.first,
+            )
+            if not link.send(header, packed):
+                link.owed.add(record_class.name)
+            elif update.snapshot:
+                link.owed.discard(record_class.name)

@@ -1,0 +1,123 @@
+"""A federate's connection to the RTI, and what the RTI has told it so far."""
+
+import time
+from typing import Any
+
+import zmq
+
+from ...protocol import messages
+from ...protocol.errors import InputError, SafsimError
+from ...protocol.messages import Acknowledge, Command, Malformed, Member, Message, OtherVersion
+from ...protocol.observation import STEP_S
+from ..logs import Faults
+from .sockets import NOW, TICK_S, open_socket, receive
+
+PROBE_S = 0.5  # after this much silence, ask the RTI whether it still knows us
+
+
+class RtiLost(SafsimError):
+    """The RTI has been silent for too long."""
+
+
+class WasEvicted(SafsimError):
+    """The RTI no longer knows this connection."""
+
+
+class Session:
+    """One membership, from join to resign or eviction."""
+
+    def __init__(self, context: zmq.Context[Any], address: str, patience_s: float, faults: Faults) -> None:
+        self._address, self._patience_s, self.faults = address, patience_s, faults
+        self._socket = open_socket(context, zmq.DEALER)
+        try:
+            self._socket.connect(address)
+        except zmq.ZMQError:
+            raise InputError(address, "not an address such as tcp://127.0.0.1:5600") from None
+        self._silent_s = self._probed_s = 0.0
+        self._listened_at = time.monotonic()
+        self._origin = 0.0
+        self._events: list[Message] = []
+        self.welcome: messages.Welcome | None = None
+        self.members: dict[int, Member] = {}  # a new dictionary with each roster
+        self.names: dict[int, str] = {}  # of past members too, whose last messages may still be on their way
+        self.evicted: set[int] = set()
+        self.grant: messages.Grant | None = None
+        self.pace: messages.Pace | None = None
+        self.end: messages.End | None = None
+        self.resigned = False
+
+    def send(self, message: Message) -> None:
+        frame = messages.encode(message)
+        if len(frame) > messages.MESSAGE_LIMIT_BYTES:
+            raise SafsimError(f"a {message.kind} message of {len(frame)} bytes is over the protocol's limit")
+        self._socket.send(frame, NOW)
+
+    def take_events(self) -> list[Message]:
+        """The commands, acknowledgements and passed synchronisation points that have come since the last call."""
+        events, self._events = self._events, []
+        return events
+
+    def clock(self) -> float:
+        """Real time: the exercise's clock in steps, which is past the last step while the exercise is frozen."""
+        return (time.monotonic() - self._origin) / STEP_S
+
+    def listen(self, wait_s: float = TICK_S) -> bool:
+        """Take in one message, waiting at most this long or one tick. Says whether one came."""
+        if 0.0 < wait_s < TICK_S:
+            self._socket.poll(int(wait_s * 1000) + 1)
+        frames = receive(self._socket, wait=wait_s >= TICK_S)
+        now = time.monotonic()
+        # Time in which this process was suspended, or busy, is not the RTI's silence.
+        listened_s, self._listened_at = min(now - self._listened_at, 1.0), now
+        if not frames:
+            self._note_silence(listened_s)
+            return False
+        self._silent_s = self._probed_s = 0.0
+        try:
+            self._take(messages.decode(frames[0].bytes))
+        except OtherVersion as error:
+            raise InputError(self._address, f"refused: {error}") from None
+        except Malformed as error:
+            self.faults.malformed(error)
+        return True
+
+    def catch_up(self) -> None:
+        while self.listen(0.0):
+            pass
+
+    def _note_silence(self, seconds: float) -> None:
+        self._silent_s += seconds
+        if self._silent_s > self._patience_s:
+            cause = "the RTI fell silent for" if self.welcome else "no RTI answered in"
+            self._silent_s = 0.0  # so that the federate can still wind down
+            raise RtiLost(f"{self._address}: {cause} {self._patience_s:g} s")
+        if self.welcome and self._silent_s > self._probed_s + PROBE_S:
+            self._probed_s = self._silent_s
+            self.send(messages.Heartbeat())
+
+    def _take(self, message: Message) -> None:
+        match message:
+            case messages.Grant():
+                self.grant = message
+            case messages.Heartbeat():
+                pass
+            case messages.Pace():
+                self.pace, self._origin = message, time.monotonic() - message.time
+            case messages.Roster():
+                self.members = {member.id: member for member in message.members}
+                self.names |= {member.id: member.name for member in message.members}
+                self.evicted.update(message.evicted)
+            case Command() | Acknowledge() | messages.Synchronised():
+                self._events.append(message)
+            case messages.Welcome():
+                self.welcome = message
+            case messages.End():
+                self.end = message
+            case messages.Resigned():
+                self.resigned = True
+            case messages.Refuse():
+                raise InputError(self._address, f"refused: {message.reason}")
+            case messages.Evicted():
+                raise WasEvicted(f"{self._address}: the RTI evicted this federate, which had fallen silent")
+            case _:
+                raise Malformed(f"the RTI sent {message.kind}")

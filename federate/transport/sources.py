@@ -1,0 +1,97 @@
+"""What a publisher remembers of each class, to choose what to send now and what a snapshot holds."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ...protocol.classes import ENTITIES, OBSERVATIONS, ObjectClass, RecordClass
+
+
+class Update(NamedTuple):
+    records: np.ndarray
+    snapshot: bool = False
+    stream: int = 0
+    first: int = 0
+
+
+class Source:
+    """Interactions: each is sent as it comes, and nothing is remembered."""
+
+    def update(self, records: np.ndarray) -> Update | None:
+        return Update(records) if len(records) else None
+
+    def snapshot(self) -> Update | None:
+        return None
+
+
+class WholeSet(Source):
+    """Objects, all of which are sent each time. Entities in lockstep change with every step, so none are compared."""
+
+    def __init__(self, only_when_changed: bool) -> None:
+        self._only_when_changed = only_when_changed
+        self._latest: np.ndarray | None = None
+
+    def update(self, records: np.ndarray) -> Update | None:
+        if self._only_when_changed:
+            packed = records.tobytes()
+            if self._latest is not None and packed == self._latest.tobytes():
+                return None
+            records = np.frombuffer(packed, records.dtype)
+        self._latest = records
+        return self.snapshot()
+
+    def snapshot(self) -> Update | None:
+        return None if self._latest is None else Update(self._latest, snapshot=True)
+
+
+class DeadReckoned(Source):
+    """Entities in real time: only those that receivers could not have foreseen are sent."""
+
+    def __init__(self) -> None:
+        from ...protocol.dead_reckoning import Sender  # it loads numba, which most federates never need
+
+        self._sender = Sender()
+        self._sender.due(np.zeros(0, ENTITIES.dtype))  # compiles now, and not in the first step
+
+    def update(self, records: np.ndarray) -> Update | None:
+        return super().update(self._sender.due(records))
+
+    def snapshot(self) -> Update | None:
+        return Update(self._sender.heard, snapshot=True)
+
+
+class Kept(Source):
+    """Observations, which are kept until a recorder has them on disk. They outlive an eviction."""
+
+    def __init__(self) -> None:
+        self.stream = 0
+        self.first = 0  # the number of the oldest that is kept
+        self.count = 0  # and of the next to come
+        self.recorded = False  # whether the exercise has ever had a recorder
+        self._parts: deque[np.ndarray] = deque()
+
+    def __len__(self) -> int:
+        return self.count - self.first
+
+    def update(self, records: np.ndarray) -> Update | None:
+        if not len(records):
+            return None
+        self._parts.append(OBSERVATIONS.unpack(records.tobytes()))
+        self.count += len(records)
+        return Update(records, False, self.stream, self.count - len(records))
+
+    def snapshot(self) -> Update:
+        return Update(OBSERVATIONS.joined(list(self._parts)), True, self.stream, self.first)
+
+    def release(self, count: int) -> None:
+        while self._parts and self.first + len(self._parts[0]) <= count:
+            self.first += len(self._parts.popleft())
+
+
+def source_for(record_class: RecordClass, lockstep: bool, kept: Kept) -> Source:
+    if record_class is OBSERVATIONS:
+        return kept
+    if record_class is ENTITIES:
+        return WholeSet(only_when_changed=False) if lockstep else DeadReckoned()
+    return WholeSet(only_when_changed=True) if isinstance(record_class, ObjectClass) else Source()
