@@ -8,6 +8,7 @@ from ..protocol.documents import Model
 from .cxbr.contexts import ContextBase, Habits
 from .cxbr.hierarchy import default_hierarchy
 from .doctrine import Doctrine, WaypointSteering
+from .neural.networks import NeuralSpeed, NeuralSteering
 from .programs.assembler import Listing
 
 FORMAT = "safsim-agent"
@@ -55,9 +56,9 @@ class Origin(Model):
 
 
 # Every speed model has `context_names` and a `listing()` that defines commanded_acceleration, context and evolved.
-SpeedModel = Annotated[ContextBase | IdmSpeed, Field(discriminator="kind")]
+SpeedModel = Annotated[ContextBase | IdmSpeed | NeuralSpeed, Field(discriminator="kind")]
 # Every steering model has a `yaw_rate()` expression.
-SteeringModel = DoctrineSteering
+SteeringModel = Annotated[DoctrineSteering | NeuralSteering, Field(discriminator="kind")]
 
 
 class AgentFile(Model):

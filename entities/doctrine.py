@@ -63,7 +63,8 @@ class WaypointSteering(Model):
     look_ahead: Positive = 10.0  # m
     gain: Positive = 1.0  # rad/s for each radian of error
 
-    def yaw_rate(self) -> Expression:
+    def yaw_rate(self, parameters: dict[str, Expression] | None = None) -> Expression:
+        """Calibration passes names for the parameters."""
         to_centre_line = "heading_error - clamp(centre_offset / look_ahead, -0.8, 0.8)"
         text = f"on_route * gain * select(waypoint_distance < switch_distance, next_heading_error, {to_centre_line})"
-        return substitute(parse(text), self.model_dump())
+        return substitute(parse(text), parameters or self.model_dump())

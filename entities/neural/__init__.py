@@ -1,0 +1,1 @@
+"""The neural movement model of Henninger and others (2000)."""

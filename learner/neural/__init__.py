@@ -1,0 +1,1 @@
+"""Learning the neural movement model, and driving routes in closed loop."""
