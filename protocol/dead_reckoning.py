@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .jit import kernel, scalar
-from .records import ENTITY_STATE, REMOVED
+from .records import ENTITY_STATE, REMOVED, WHOLE_STATE
 
 POSITION_THRESHOLD_M = 1.0  # these three are the usual DIS defaults
 HEADING_THRESHOLD_RAD = math.radians(3.0)
@@ -13,12 +13,10 @@ HEARTBEAT_S = 5.0
 SPEED_THRESHOLD_M_S = 0.5  # a follower must hear of braking well before it amounts to a metre
 TIMEOUT_S = 2.4 * HEARTBEAT_S
 
-_WHOLE = np.dtype((np.void, ENTITY_STATE.itemsize))  # numpy moves these with memcpy, and records field by field
-
 
 def extrapolate(states: np.ndarray, time: float) -> np.ndarray:
     """Copies of the states as they would be at `time`, given constant acceleration and yaw rate."""
-    moved = states.view(_WHOLE).copy().view(ENTITY_STATE)
+    moved = states.view(WHOLE_STATE).copy().view(ENTITY_STATE)
     _extrapolate(moved, float(time))
     return moved
 
@@ -27,20 +25,20 @@ class Sender:
     """Remembers what receivers last heard of each entity, to pick the states that they need now."""
 
     def __init__(self) -> None:
-        self._heard = np.zeros(0, ENTITY_STATE)
+        self.heard = np.zeros(0, ENTITY_STATE)
 
     def due(self, states: np.ndarray) -> np.ndarray:
         """The states that are new, past a threshold, changed in what neighbours act on, or owed a heartbeat."""
-        if not np.array_equal(self._heard["id"], states["id"]):
-            known, rows = _find(self._heard["id"], states["id"])
+        if not np.array_equal(self.heard["id"], states["id"]):
+            known, rows = _find(self.heard["id"], states["id"])
             heard = np.zeros(len(states), ENTITY_STATE)
             heard["id"], heard["time"] = states["id"], -np.inf
-            heard.view(_WHOLE)[known] = self._heard.view(_WHOLE)[rows]
-            self._heard = heard
+            heard.view(WHOLE_STATE)[known] = self.heard.view(WHOLE_STATE)[rows]
+            self.heard = heard
         is_due = np.empty(len(states), np.bool_)
-        _mark_due(self._heard, states, is_due)
-        due = states.view(_WHOLE)[is_due]
-        self._heard.view(_WHOLE)[is_due] = due
+        _mark_due(self.heard, states, is_due)
+        due = states.view(WHOLE_STATE)[is_due]
+        self.heard.view(WHOLE_STATE)[is_due] = due
         return due.view(ENTITY_STATE)
 
 
@@ -55,9 +53,9 @@ class Receiver:
         """Take in one message's states. One older than what is already known of its entity is ignored."""
         known, rows = _find(self._newest["id"], states["id"])
         newer = states["time"][known] >= self._newest["time"][rows]
-        self._newest.view(_WHOLE)[rows[newer]] = states.view(_WHOLE)[known][newer]
+        self._newest.view(WHOLE_STATE)[rows[newer]] = states.view(WHOLE_STATE)[known][newer]
         if not known.all():
-            merged = np.concatenate([self._newest.view(_WHOLE), states.view(_WHOLE)[~known]])
+            merged = np.concatenate([self._newest.view(WHOLE_STATE), states.view(WHOLE_STATE)[~known]])
             _, order = np.unique(merged.view(ENTITY_STATE)["id"], return_index=True)
             self._newest = merged[order].view(ENTITY_STATE)
 
@@ -67,7 +65,7 @@ class Receiver:
         silent = time - self._newest["time"] > TIMEOUT_S
         if (removed | silent).any():
             self.timed_out += int(np.count_nonzero(silent & ~removed))
-            self._newest = self._newest.view(_WHOLE)[~(removed | silent)].view(ENTITY_STATE)
+            self._newest = self._newest.view(WHOLE_STATE)[~(removed | silent)].view(ENTITY_STATE)
         return extrapolate(self._newest, time)
 
 

@@ -1,0 +1,118 @@
+"""The arrays that the traffic kernels share, and how those kernels are compiled.
+
+A step reads other vehicles only through `nodes`, a snapshot of everybody's published states, and each vehicle writes
+only its own rows. So vehicles can be stepped in any order, on any thread, in any process, with one result.
+"""
+
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from ....protocol.counters import Counters
+from ....protocol.jit import Function, keep_on_disk
+from ....scenarios.maps.graph import record
+
+Row = Any  # one record of a structured array, whose fields compiled code reads as attributes
+Table = Any  # an array of them, or of plain numbers
+
+PATH_LINKS = 8  # planned ahead; no lane is shorter than 10 m, so these reach as far as a driver sees
+
+# The bits of a vehicle's mode.
+GUARDED = 1  # the safety layer is on
+STEERED = 2  # by its agent's or operator's yaw rate, rather than along its lane
+SEES_ROUTE = 4  # its observations include the route's columns
+OPERATED = 8
+IN_CONVOY = 16
+
+KIND = record(
+    integers="tracked",
+    reals="acceleration braking top_speed grip tightest_curvature track_gauge pivot_rate",
+)
+VEHICLE = np.dtype(
+    [
+        ("along", "f8"),
+        ("links_passed_m", "f8"),
+        ("key", "u8"),  # of its choices of way; a convoy shares one
+        ("path", "i4", PATH_LINKS),  # its link and those to come, then -1
+        ("point", "i4"),  # the last one that it has passed
+        ("goal", "i4"),
+        ("links_passed", "i4"),
+        ("signal", "i4"),  # the next one on its path, or -1
+        *((name, "f4") for name in ("light_at", "turn_at", "turn_angle", "next_line_at", "leave_at")),  # as `along`
+        *((name, "f4") for name in ("offset", "heading_error")),  # from its lane's centre line, left positive
+        ("room", "f4"),  # m that it could go before touching anyone, if they all braked as hard as they can
+        *((name, "f4") for name in ("ordered_speed", "speed_cap", "cap_braking")),
+        *((name, "i2") for name in ("standing", "giving_way", "shut_out", "waiting_to_change", "idle")),  # steps
+        *((name, "i1") for name in ("kind", "mode", "granted", "route_side", "behind_parked")),  # left is 1, right -1
+    ],
+    align=True,
+)
+NODE = record(
+    integers="ahead link claim",  # the next node along the lane, or -1
+    reals="along speed half_length half_width heading parted",
+)
+NODE = np.dtype([*NODE.descr, *((name, "?") for name in ("inside", "changing", "parked"))], align=True)
+LIGHT = record(integers="state changed changes fired")  # the rest are steps
+TALLY = np.dtype([(field.name, "i8") for field in fields(Counters)])
+
+
+class World(NamedTuple):
+    lanes: Table  # these eight are a scenarios.maps.graph.Network
+    links: Table
+    arrivals: Table
+    points: Table
+    turns: Table
+    conflicts: Table
+    signals: Table
+    phases: Table
+    goals: Table  # these two are from scenarios.routes
+    approaches: Table
+    kinds: Table
+    lights: Table  # one for each signal
+    vehicles: Table  # what only the owner knows of each own vehicle
+    states: Table  # the own vehicles, then everybody else
+    nodes: Table  # one for each state, then one more for each, in the lane that it is leaving
+    rearmost: Table  # each lane's first node, or -1
+    seed: int
+    settle_steps: int  # after which every rival claim of the same step has been heard
+    remote_margin: float  # m by which the positions of others may be wrong
+
+
+# The kernels allocate nothing, so they do without numba's reference counts, which would touch each of the world's
+# arrays, atomically, on every call.
+_njit: Any = numba.njit
+_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def entry(function: Function) -> Function:
+    """As protocol.jit.kernel."""
+    dispatcher = _njit(nogil=True, **_FLAGS)(function)
+    keep_on_disk(dispatcher, function)
+    return dispatcher
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into its callers, so that it is not handed a copy of the world."""
+    return _njit(forceinline=True, no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+def seldom(function: Function) -> Function:
+    """As protocol.jit.inner: for what is too rare to be worth compiling into each caller."""
+    return _njit(no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+@inlined
+def random_bits(seed: int, key: int, count: int) -> np.uint64:
+    """SplitMix64's mixing function (Steele, Lea and Flood 2014), as a generator with no state."""
+    bits = (np.uint64(key) * np.uint64(0xD1342543DE82EF95) + np.uint64(count)) * np.uint64(0x9E3779B97F4A7C15)
+    bits += np.uint64(seed)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def random_below(limit: int, seed: int, key: int, count: int) -> int:
+    return int(np.int64(random_bits(seed, key, count) >> np.uint64(1))) % limit

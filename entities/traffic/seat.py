@@ -1,0 +1,90 @@
+"""A station's vehicle, driven through pedals and a wheel by a person or by a scripted stand-in."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...protocol.observation import SPEED
+from ...protocol.records import ENTITY_STATE, REMOVED
+from ...scenarios.scenario import Scenario, VehicleType
+from ..agent import ACCELERATION, YAW_RATE
+from .kernels.acting import act
+from .kernels.perception import perceive
+from .kernels.placing import follow_operator
+from .kernels.world import OPERATED, SEES_ROUTE, STEERED
+from .roster import Roster, entry_at
+from .vehicles import NO_OBSERVATIONS, Vehicles
+
+COASTING_M_S2 = 0.3  # lost to drag and the engine with no pedal pressed
+
+_ONLY_SLOT = np.zeros(1, np.intp)
+_NO_DRAWS = np.zeros(0, np.float32)
+
+
+class Controls(NamedTuple):
+    throttle: float = 0.0  # 0 to 1
+    brake: float = 0.0  # 0 to 1
+    steering: float = 0.0  # -1 to 1, left positive: the share of full lock, or of the pivot rate
+
+
+class Operator(Protocol):
+    def controls(self, observation: Sequence[float]) -> Controls:
+        """For the next 0.1 s. The observation is in the order of COLUMNS."""
+        ...
+
+
+def respond(kind: VehicleType, speed: float, controls: Controls) -> tuple[float, float]:
+    """The acceleration and the yaw rate that the controls ask of a vehicle."""
+    throttle, brake, steering = controls
+    acceleration = throttle * (kind.acceleration + COASTING_M_S2) - COASTING_M_S2 - brake * kind.braking
+    if kind.model == "tracked":
+        return acceleration, steering * kind.pivot_rate
+    return acceleration, speed * math.tan(steering * kind.steering_lock) / kind.wheelbase
+
+
+class Seat(Vehicles):
+    """The vehicle of the scenario's operator number `index`. No safety layer stands between the two."""
+
+    def __init__(self, scenario: Scenario, index: int, operator: Operator, *, lockstep: bool = True) -> None:
+        roster = Roster(scenario)
+        super().__init__(scenario, roster.network, roster.routes, lockstep)
+        line = scenario.operators[index]
+        self.operator = operator
+        self.finished = False  # it has reached the end of its route
+        self._kind = self._types[line.vehicle]
+        self._add_slots(1, line.vehicle, OPERATED | STEERED | SEES_ROUTE, line.name)
+        self._place(entry_at(roster.operators[index], scenario.operator_id(index)))
+        self._look(np.zeros(0, ENTITY_STATE))  # these load the kernels, so that no step waits for the compiler
+        act(self._world, self._actions, self._tallies[0], 0, 0, 0)
+        follow_operator(self._world, 0)
+
+    def step(self, others: np.ndarray) -> None:
+        """Advances by 0.1 s, given everybody else's states at `self.time`."""
+        self._look(others)
+        self.observations = NO_OBSERVATIONS
+        if not self.finished:
+            observation = self._observed[:, 0].tolist()
+            controls = _within_travel(self.operator.controls(observation))
+            self.observations = self._observation_records(_ONLY_SLOT, controls)
+            self._actions[ACCELERATION, 0], self._actions[YAW_RATE, 0] = respond(
+                self._kind, observation[SPEED], controls
+            )
+            act(self._world, self._actions, self._tallies[0], 0, 1, self.steps)
+            follow_operator(self._world, 0)
+            self.finished = bool(self._world.states["flags"][0] & REMOVED)
+        self.steps += 1
+
+    def _look(self, others: np.ndarray) -> None:
+        self._hear(others)
+        self._survey()
+        self._find_collisions()
+        perceive(self._world, self._observed, _NO_DRAWS, 0, 1, self.steps)
+
+
+def _within_travel(controls: Controls) -> Controls:
+    if not math.isfinite(sum(controls)):
+        return Controls(brake=1.0)
+    throttle, brake, steering = controls
+    return Controls(min(max(throttle, 0.0), 1.0), min(max(brake, 0.0), 1.0), min(max(steering, -1.0), 1.0))

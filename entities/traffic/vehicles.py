@@ -1,0 +1,225 @@
+"""What a fleet and an operator's seat have in common: own vehicles in a world shared with everybody else's."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...protocol.counters import Counters
+from ...protocol.observation import COLUMNS, STEP_S
+from ...protocol.records import (
+    COLLISION,
+    CONTROLS,
+    ENTITY_STATE,
+    FORCES,
+    NONE,
+    OBSERVATION,
+    REMOVED,
+    SIGNAL_STATE,
+    SIMULATED_HERE,
+    WHOLE_STATE,
+)
+from ...scenarios.maps.graph import Network
+from ...scenarios.routes import Routes
+from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
+from ..agent import ACTION_ROWS
+from .kernels.collisions import OCCUPANT, find_contacts
+from .kernels.placing import ENTRY, place
+from .kernels.survey import survey
+from .kernels.world import KIND, LIGHT, NODE, TALLY, VEHICLE, World
+
+REAL_TIME_SETTLE_STEPS = 4  # a rival claim may take 0.3 s to arrive
+REAL_TIME_MARGIN_M = 1.0  # the dead-reckoning threshold
+
+NO_COLLISIONS = np.zeros(0, COLLISION)
+NO_OBSERVATIONS = np.zeros(0, OBSERVATION)
+
+
+class Vehicles:
+    """Each own vehicle has a slot, which it keeps while it waits to enter and after it has left."""
+
+    def __init__(self, scenario: Scenario, network: Network, routes: Routes, lockstep: bool, threads: int = 1) -> None:
+        self.steps = 0
+        self.collisions = NO_COLLISIONS  # those that began in the last step
+        self.observations = NO_OBSERVATIONS  # of the last step
+        self._types = scenario.types_in_use
+        self._count = 0  # of states in use: the slots, then the others
+        self._contacts: set[tuple[int, int]] = set()
+        self._pairs = np.zeros((64, 2), np.int64)
+        self._tallies = np.zeros((threads, 2), TALLY)  # the second keeps threads off each other's cache lines
+        self._observed = np.zeros((len(COLUMNS), 0), np.float32)
+        self._actions = np.zeros((ACTION_ROWS, 0), np.float32)
+        self._sequences = np.zeros(0, np.uint64)
+        self._fresh = np.zeros(0, VEHICLE)  # each slot's private row as a new vehicle has it
+        lights = np.zeros(len(network.signals), LIGHT)
+        lights["state"] = lights["fired"] = NONE
+        self._world = World(
+            *network,
+            goals=routes.goals,
+            approaches=routes.approaches,
+            kinds=np.array([_kind(kind) for kind in self._types.values()], KIND),
+            lights=lights,
+            vehicles=np.zeros(0, VEHICLE),
+            states=np.zeros(0, ENTITY_STATE),
+            nodes=np.zeros(0, NODE),
+            rearmost=np.full(len(network.lanes), NONE, np.int32),
+            seed=scenario.seed,
+            settle_steps=1 if lockstep else REAL_TIME_SETTLE_STEPS,
+            remote_margin=0.0 if lockstep else REAL_TIME_MARGIN_M,
+        )
+        self._make_room(1)
+
+    @property
+    def time(self) -> float:
+        return self.steps * STEP_S
+
+    @property
+    def states(self) -> np.ndarray:
+        """The own vehicles now, with those that have just left. The next step may overwrite the array."""
+        own = self._own
+        if self._all_present():
+            return own
+        return own.view(WHOLE_STATE)[own["time"] == self.time].view(ENTITY_STATE)
+
+    @property
+    def counters(self) -> Counters:
+        return Counters(*self._tallies[:, :1].view(np.int64).sum(axis=0).tolist())
+
+    @property
+    def signal_changes(self) -> np.ndarray:
+        return self._signal_records(np.flatnonzero(self._world.lights["changed"] == self.steps - 1))
+
+    def signal_states(self) -> np.ndarray:
+        return self._signal_records(np.arange(len(self._world.lights)))
+
+    def _signal_records(self, signals: np.ndarray) -> np.ndarray:
+        records = np.zeros(len(signals), SIGNAL_STATE)
+        lights = self._world.lights
+        records["signal"], records["state"], records["time"] = (
+            signals,
+            lights["state"][signals],
+            lights["changed"][signals] * STEP_S,
+        )
+        return records
+
+    @property
+    def _own(self) -> np.ndarray:
+        return self._world.states[: len(self._fresh)]
+
+    def _all_present(self) -> bool:
+        return self._present == len(self._fresh)
+
+    @property
+    def _present(self) -> int:
+        return self._placed_at_start + int(self._tallies["entered"].sum() - self._tallies["left"].sum())
+
+    _placed_at_start = 0
+
+    def _add_slots(self, count: int, vehicle_type: str, mode: int, marking: str) -> None:
+        kind = self._types[vehicle_type]
+        fresh, state = np.zeros(1, VEHICLE), np.zeros(1, ENTITY_STATE)
+        fresh["kind"], fresh["mode"] = list(self._types).index(vehicle_type), mode
+        fresh["leave_at"] = fresh["ordered_speed"] = fresh["speed_cap"] = np.inf
+        state["time"], state["flags"] = -1.0, REMOVED | SIMULATED_HERE
+        state["length"], state["width"], state["force"] = kind.length, kind.width, FORCES.index(kind.force)
+        state["entity_type"], state["marking"] = dis_type_code(kind.dis_type), marking.encode("ascii", "replace")
+
+        first = len(self._fresh)
+        self._make_room(first + count)
+        self._world.states[first : first + count] = state
+        self._fresh = _extended(self._fresh, fresh, count)
+        self._world = self._world._replace(vehicles=_extended(self._world.vehicles, fresh, count))
+        self._observed = np.pad(self._observed, ((0, 0), (0, count)), constant_values=np.nan)
+        self._actions = np.pad(self._actions, ((0, 0), (0, count)))
+        self._sequences = np.pad(self._sequences, (0, count))
+
+    def _make_room(self, count: int) -> None:
+        """For this many states in all."""
+        if count > len(self._world.states):
+            capacity = count + count // 8
+            states = np.zeros(capacity, ENTITY_STATE)
+            states[: len(self._fresh)] = self._own
+            self._world = self._world._replace(states=states, nodes=np.zeros(2 * capacity, NODE))
+            self._buckets = np.zeros(1 << (2 * capacity).bit_length(), np.int32)
+            self._occupants = np.zeros(4 * capacity, OCCUPANT)
+
+    def _place(self, entries: np.ndarray) -> np.ndarray:
+        """Puts vehicles in their empty slots where there is room, and returns the entries that were placed."""
+        assert entries.dtype == ENTRY
+        slots = entries["slot"]
+        self._world.vehicles[slots] = self._fresh[slots]
+        self._world.states["flags"][slots] = REMOVED | SIMULATED_HERE
+        self._sequences[slots] = 0
+        place(self._world, entries, self.steps)
+        placed = entries[entries["placed"]]
+        if self.steps:
+            self._tallies["entered"][0, 0] += len(placed)
+        else:
+            self._placed_at_start += len(placed)
+        return placed
+
+    def _hear(self, others: np.ndarray) -> None:
+        own = len(self._fresh)
+        self._count = own + len(others)
+        if len(others):
+            self._make_room(self._count)
+            self._world.states.view(WHOLE_STATE)[own : self._count] = others.view(WHOLE_STATE)
+
+    def _survey(self) -> None:
+        survey(self._world, self._count, self.steps)
+
+    def _find_collisions(self) -> None:
+        arguments = self._world.states, self._count, self._buckets, self._occupants
+        while (found := find_contacts(*arguments, self._pairs)) > len(self._pairs):
+            self._pairs = np.zeros((2 * found, 2), np.int64)
+        self.collisions = NO_COLLISIONS
+        if found or self._contacts:
+            self._report_contacts(self._pairs[:found])
+
+    def _report_contacts(self, pairs: np.ndarray) -> None:
+        """Of two safsim entities, the owner of the lower id reports, once for as long as they touch."""
+        states = self._world.states
+        pairs = np.concatenate([pairs, pairs[:, ::-1]])
+        mine, other = states[pairs[:, 0]], states[pairs[:, 1]]
+        reports = (pairs[:, 0] < len(self._fresh)) & (
+            (mine["id"] < other["id"]) | (other["flags"] & SIMULATED_HERE == 0)
+        )
+        ids = zip(mine["id"][reports].tolist(), other["id"][reports].tolist(), strict=True)
+        contacts = dict(zip(ids, np.flatnonzero(reports), strict=True))
+        begun = [contacts[pair] for pair in sorted(contacts.keys() - self._contacts)]
+        self._contacts = set(contacts)
+        mine, other = mine[begun], other[begun]
+        self.collisions = events = np.zeros(len(begun), COLLISION)
+        events["id"], events["other_id"], events["time"] = mine["id"], other["id"], self.time
+        events["x"], events["y"] = (mine["x"] + other["x"]) / 2, (mine["y"] + other["y"]) / 2
+        events["closing_speed"] = np.abs(_velocity(mine) - _velocity(other))
+        self._tallies["collisions"][0, 0] += len(events)
+
+    def _observation_records(
+        self, slots: np.ndarray, controls: Sequence[float] = (math.nan,) * len(CONTROLS)
+    ) -> np.ndarray:
+        """Call it between perceiving and acting."""
+        records = np.empty(len(slots), OBSERVATION)
+        for name in ("id", "x", "y"):
+            records[name] = self._world.states[name][slots]
+        records["sequence"], records["time"] = self._sequences[slots], self.time
+        columns = records.view(np.float32).reshape(len(slots), -1)[:, -len(COLUMNS) - len(CONTROLS) :]
+        columns[:, : len(COLUMNS)], columns[:, len(COLUMNS) :] = self._observed[:, slots].T, controls
+        self._sequences[slots] += 1
+        return records
+
+
+def _kind(kind: VehicleType) -> tuple[float, ...]:
+    values = kind.model_dump() | {
+        "tracked": kind.model == "tracked",
+        "tightest_curvature": math.tan(kind.steering_lock) / kind.wheelbase,
+    }
+    return tuple(values[name] for name in KIND.names or ())
+
+
+def _extended(rows: np.ndarray, row: np.ndarray, count: int) -> np.ndarray:
+    return np.concatenate([rows, row.repeat(count)], dtype=rows.dtype)
+
+
+def _velocity(states: np.ndarray) -> np.ndarray:
+    return states["speed"] * np.exp(1j * states["heading"])

@@ -1,0 +1,1 @@
+"""The scenarios and agents that come with safsim."""

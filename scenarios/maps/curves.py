@@ -1,0 +1,111 @@
+"""Plane curves with height. A curve is an array with a row for each point: x, y, z and the unwrapped heading there."""
+
+import math
+
+import numpy as np
+
+X, Y, Z, HEADING = range(4)
+ARC_STEP_RAD = math.radians(7.5)  # chords then stay within 3 cm of a 12 m arc
+SAME_POINT_M = 0.01
+
+
+def distances(curve: np.ndarray) -> np.ndarray:
+    """Metres from the start to each point, in plan."""
+    steps = np.diff(curve[:, :2], axis=0)
+    return np.concatenate([[0.0], np.cumsum(np.hypot(steps[:, X], steps[:, Y]))])
+
+
+def length(curve: np.ndarray) -> float:
+    return float(distances(curve)[-1])
+
+
+def turn_between(before: float, after: float) -> float:
+    return math.remainder(after - before, math.tau)
+
+
+def sample(curve: np.ndarray, at: np.ndarray) -> np.ndarray:
+    along = distances(curve)
+    return np.column_stack([np.interp(at, along, column) for column in curve.T])
+
+
+def cut(curve: np.ndarray, start: float, stop: float) -> np.ndarray:
+    along = distances(curve)
+    between = along[(along > start + SAME_POINT_M) & (along < stop - SAME_POINT_M)]
+    return sample(curve, np.concatenate([[start], between, [stop]]))
+
+
+def join(*curves: np.ndarray) -> np.ndarray:
+    whole = without_repeats(np.concatenate(curves))
+    whole[:, HEADING] = np.unwrap(whole[:, HEADING])
+    return whole
+
+
+def without_repeats(points: np.ndarray) -> np.ndarray:
+    return points[np.diff(distances(points), prepend=-1.0) > SAME_POINT_M / 10]
+
+
+def reverse(curve: np.ndarray) -> np.ndarray:
+    return curve[::-1] + np.array([0.0, 0.0, 0.0, math.pi])
+
+
+def shift_left(curve: np.ndarray, metres: float) -> np.ndarray:
+    shifted = curve.copy()
+    shifted[:, X] -= metres * np.sin(curve[:, HEADING])
+    shifted[:, Y] += metres * np.cos(curve[:, HEADING])
+    return shifted
+
+
+def rounded(points: np.ndarray, radius: float) -> np.ndarray:
+    """A polyline of x, y and z with an arc in each corner: of this radius, or the largest that its legs allow."""
+    along = distances(points)
+    legs = np.diff(along)
+    steps = np.diff(points, axis=0)
+    headings = np.unwrap(np.arctan2(steps[:, Y], steps[:, X]))
+    turns = np.diff(headings)
+    wanted = np.concatenate([[0.0], radius * np.tan(np.abs(turns) / 2), [0.0]])  # m of each leg that a corner takes
+    fits = np.minimum(1.0, legs / np.maximum(wanted[:-1] + wanted[1:], 1e-9))
+    pieces: list = [[(*points[0], headings[0])]]
+    for corner, turn in enumerate(turns, 1):
+        before = headings[corner - 1]
+        taken = wanted[corner] * min(fits[corner - 1], fits[corner])
+        if taken < SAME_POINT_M:
+            pieces.append([(*points[corner], before)])
+            continue
+        signed_radius = taken / math.tan(turn / 2)
+        share = np.linspace(0.0, 1.0, 2 * math.ceil(abs(turn) / ARC_STEP_RAD / 2) + 1)
+        heading = before + turn * share
+        x = points[corner, X] - taken * math.cos(before) + signed_radius * (np.sin(heading) - math.sin(before))
+        y = points[corner, Y] - taken * math.sin(before) - signed_radius * (np.cos(heading) - math.cos(before))
+        z = np.interp(along[corner] + taken * (2 * share - 1), along, points[:, Z])
+        pieces.append(np.column_stack([x, y, z, heading]))
+    return without_repeats(np.concatenate([*pieces, [(*points[-1], headings[-1])]]))
+
+
+def connect(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """A smooth curve between two points of other curves: a cubic Bezier, which is nearly an arc where one fits."""
+    chord = math.hypot(*(end - start)[:2])
+    bearing = math.atan2(end[Y] - start[Y], end[X] - start[X])
+    bends = turn_between(start[HEADING], bearing), turn_between(bearing, end[HEADING])
+    swing = abs(bends[0]) + abs(bends[1])
+    if swing < 0.01 or chord < 10 * SAME_POINT_M:
+        return np.array([start, end])
+    reach = chord / (3 * math.cos(min(abs(sum(bends)), math.pi) / 4) ** 2)
+    lean = abs(bends[1]) / swing if bends[0] * bends[1] > 0 else 0.5  # the straighter end gets the longer handle
+    lean = min(max(lean, 0.25), 0.75)
+    first = start[:2] + 2 * lean * reach * np.array([math.cos(start[HEADING]), math.sin(start[HEADING])])
+    second = end[:2] - 2 * (1 - lean) * reach * np.array([math.cos(end[HEADING]), math.sin(end[HEADING])])
+    t = np.linspace(0.0, 1.0, 2 * math.ceil(swing / ARC_STEP_RAD / 2 - 1e-6) + 3)[:, None]
+    u = 1 - t
+    place = u**3 * start[:2] + 3 * u * u * t * first + 3 * u * t * t * second + t**3 * end[:2]
+    slope = u * u * (first - start[:2]) + 2 * u * t * (second - first) + t * t * (end[:2] - second)
+    return np.column_stack([place, u * start[Z] + t * end[Z], np.unwrap(np.arctan2(slope[:, Y], slope[:, X]))])
+
+
+def project(points: np.ndarray, place: tuple[float, float]) -> tuple[float, float]:
+    """How far a place is from a polyline, and how far along the polyline its nearest point lies."""
+    steps = np.diff(points[:, :2], axis=0)
+    to_place = np.subtract(place, points[:-1, :2])
+    share = ((to_place * steps).sum(axis=1) / (steps * steps).sum(axis=1)).clip(0.0, 1.0)
+    apart = np.hypot(*(to_place - share[:, None] * steps).T)
+    leg = apart.argmin()
+    return float(apart[leg]), float(distances(points)[leg] + share[leg] * np.hypot(*steps[leg]))

@@ -1,0 +1,32 @@
+"""Builds the lane graph of a scenario's map."""
+
+from ..protocol.errors import InputError
+from .maps import polylines
+from .maps.assembly import assemble
+from .maps.graph import Network
+from .maps.grid import build_grid
+from .maps.junctions import Body, crossing_lanes
+from .maps.layout import Layout, MapError
+from .scenario import Scenario
+
+
+def build_network(scenario: Scenario) -> Network:
+    """The same arrays in every process. Raises InputError for a map that cannot be driven."""
+    types = scenario.types_in_use.values()
+    body = Body(max(kind.length for kind in types), max(kind.width for kind in types))
+    chart = scenario.map
+    drives_on_right = chart.driving_side == "right"
+    try:
+        if chart.grid:
+            return build_grid(chart.grid, scenario.vehicle_count, scenario.seed, body, drives_on_right)
+        if chart.plan:
+            return assemble(Layout.from_plan(chart.plan), body, drives_on_right)
+        layout = polylines.lay_out(chart.roads, chart.signals, drives_on_right)
+        for _, _, (x, y, *_) in crossing_lanes(layout):
+            cause = (
+                f"roads run over each other near [{x:.0f}, {y:.0f}]; give them a shared point, or heights for a bridge"
+            )
+            raise MapError("map.roads", cause)
+        return assemble(layout, body, drives_on_right)
+    except MapError as error:
+        raise InputError(scenario.source, str(error), error.place) from None
