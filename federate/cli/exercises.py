@@ -1,5 +1,93 @@
-"""Commands."""
+"""Commands that run exercises."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...protocol.errors import SafsimError
+from ...protocol.observation import STEP_S
+
+if TYPE_CHECKING:
+    from ...scenarios import Scenario
+    from ..launcher import Summary
+
 commands = typer.Typer()
+
+INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
+
+
+@commands.command()
+def run(
+    scenario: Annotated[str, typer.Argument(help="A TOML file, or a bundled name such as city or road-march.")],
+    lockstep: Annotated[
+        bool, typer.Option("--lockstep", help="Run as fast as possible, with one result for one seed.")
+    ] = False,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds of exercise time.")] = None,
+    vehicles: Annotated[int | None, typer.Option(metavar="N", help="How many vehicles the SAFs drive.")] = None,
+    agent: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Replace the scenario's drivers. Repeat it for a mix.")
+    ] = None,
+    federates: Annotated[int | None, typer.Option(metavar="K", help="How many SAF processes share them.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")] = None,
+    record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the exercise to this MCAP file.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --record replace a file.")] = False,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
+) -> None:
+    """Run an exercise, with each role in its own process. Ctrl-C ends it and keeps the recording."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from ...scenarios import load_scenario
+    from ..launcher import run_exercise
+    from ..logs import log, log_to_terminal
+
+    log_to_terminal()
+    loaded = load_scenario(scenario, vehicles=vehicles, agents=agent or (), duration=duration, seed=seed)
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("starting (the first run compiles)", total=None)
+        summary = run_exercise(
+            loaded,
+            lockstep=lockstep,
+            federates=federates,
+            record=record,
+            overwrite=overwrite,
+            on_address=lambda address: log.info(f"{_describe(loaded, lockstep)}; federates join at {address}"),
+            on_progress=lambda step, last: bar.update(
+                task, completed=step, total=last, description=f"{step * STEP_S:.0f} of {last * STEP_S:g} s"
+            ),
+        )
+    print(json.dumps(summary.as_dict()) if as_json else _report(summary))
+    if summary.interrupted:
+        sys.exit(INTERRUPTED)
+    if summary.evicted:
+        raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
+
+
+def _describe(scenario: "Scenario", lockstep: bool) -> str:
+    parts = [_count(scenario.vehicle_count, "SAF vehicle")]
+    parts += [f"{operator.name} (a scripted stand-in)" for operator in scenario.operators]
+    return f"{scenario.name} in {'lockstep' if lockstep else 'real time'}: {', '.join(parts)}"
+
+
+def _report(summary: "Summary") -> str:
+    verb = "Interrupted after" if summary.interrupted else "Ran"
+    lines = [
+        f"{verb} {summary.steps * STEP_S:g} s of exercise in {summary.stepping_seconds:.1f} s: "
+        f"{_count(summary.vehicle_steps, 'vehicle step')}, mean speed {summary.mean_speed:.1f} m/s, "
+        f"{_count(summary.collisions, 'collision')}"
+    ]
+    if summary.state_digest:
+        lines.append(f"State digest {summary.state_digest}")
+    if summary.recording:
+        lines.append(f"Recorded in {summary.recording}")
+    return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

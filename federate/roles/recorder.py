@@ -4,12 +4,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ...protocol.classes import BUILT_IN, Batch, RecordClass
+from ...protocol.classes import BUILT_IN, OBSERVATIONS, Batch, RecordClass
 from ...protocol.recording import RecordingWriter
 from ..base import PATIENCE_S, Federate
 from .tether import Tether
 
 SYNC_S = 0.5  # the most that a kill can take from the file
+SYNC_OBSERVATIONS = 50_000  # or sooner, because senders hold these in memory until then
 
 
 class Recorder(Federate):
@@ -25,21 +26,25 @@ class Recorder(Federate):
         self._noted_operators: set[int] = set()
         self._unsynced = False
         self._sync_at = 0.0
+        self._unsynced_observations = 0
 
     def receive(self, record_class: RecordClass, batch: Batch) -> None:
         self._open().write(record_class.name, batch)
         self._unsynced = True
+        if record_class is OBSERVATIONS:
+            self._unsynced_observations += len(batch.records)
 
     def step(self) -> None:
         self._open()
         self.idle()
 
     def idle(self) -> None:
-        if self._writer and self._unsynced and (self.ending or time.monotonic() >= self._sync_at):
+        is_due = self.ending or time.monotonic() >= self._sync_at or self._unsynced_observations > SYNC_OBSERVATIONS
+        if self._writer and self._unsynced and is_due:
             self._note_operators(self._writer)
             self._writer.sync()
             self.confirm_stored()
-            self._unsynced, self._sync_at = False, time.monotonic() + SYNC_S
+            self._unsynced, self._unsynced_observations, self._sync_at = False, 0, time.monotonic() + SYNC_S
 
     def finish(self) -> None:
         if self._writer:

@@ -41,12 +41,12 @@ class Clock(ABC):
         return self.step + 1
 
     def freeze(self, step: int) -> int:
-        self._set_horizon(max(step, self.step), self.last_step)
+        self._set_horizon(max(step, self._soonest_halt()), self.last_step)
         return self.horizon
 
     def stop(self, step: int) -> int:
-        """Make this the last step, or the present one if it has passed."""
-        self._set_horizon(self._frozen_at, min(self.last_step, max(step, self.step)))
+        """Make this the last step, or the soonest possible if it has passed."""
+        self._set_horizon(self._frozen_at, min(self.last_step, max(step, self._soonest_halt())))
         if self.step == self.last_step:
             self._start_grace()
         return self.last_step
@@ -58,6 +58,9 @@ class Clock(ABC):
 
     def is_over(self) -> bool:
         return self.step == self.last_step and (not self.behind() or time.monotonic() > self._give_up_at)
+
+    def _soonest_halt(self) -> int:
+        return self.step
 
     def _start_grace(self) -> None:
         self._give_up_at = min(self._give_up_at, time.monotonic() + GRACE_S)
@@ -96,7 +99,7 @@ class RealTime(Clock):
         if self._origin is None:
             self._release_commands(0)
             self._set_origin(0.0)
-        self.step = min(int(self._time() / STEP_S + 1e-6), self.horizon)
+        self.step = self._step_due()
         self._release_commands(self.step + 2)  # early, so that they arrive before their step
         if self.step == self.last_step:
             self._start_grace()
@@ -106,6 +109,13 @@ class RealTime(Clock):
         self._frozen_at, self.last_step = frozen_at, last_step
         if self._origin is not None:
             self._set_origin(now)
+
+    def _soonest_halt(self) -> int:
+        """One step ahead, so that everyone hears of it in time and halts at the same step."""
+        return self.step if self._origin is None else min(self._step_due() + 1, self.horizon)
+
+    def _step_due(self) -> int:
+        return min(int(self._time() / STEP_S + 1e-6), self.horizon)
 
     def _time(self) -> float:
         return 0.0 if self._origin is None else min(time.monotonic() - self._origin, self.horizon * STEP_S)

@@ -78,6 +78,7 @@ class Rti:
                 self._serve(on_progress)
                 if self._began is None and self._members.all_ready():
                     self._began = time.monotonic()
+                    on_progress(0)
                 if self._began is not None:
                     self._clock.run()
             seconds = 0.0 if self._began is None else time.monotonic() - self._began

@@ -50,7 +50,7 @@ class Connection:
         if taken := [each.name for each in own_classes if each.name in BUILT_IN or each.name in messages.KINDS]:
             raise SafsimError(f"{profile.name}: the name {taken[0]} is the protocol's; give your class another")
         self.session.send(messages.Join(**vars(profile), layouts={each.name: each.layout for each in own_classes}))
-        while (welcome := self.session.welcome) is None:
+        while (welcome := self.session.welcome) is None or not self.session.members:
             self.session.listen()
         self._lockstep = welcome.lockstep
         self.outbox = Outbox(self._context, welcome, publishes, kept)

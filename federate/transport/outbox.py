@@ -102,8 +102,10 @@ class Outbox:
             link.send(messages.Resend(sender=self._id, sequence=link.sequence + 1, topic=topic))
 
     def confirm_stored(self, peer: int, count: int) -> bool:
-        link = self._link(peer)
-        return not link or link.send(messages.Stored(sender=self._id, sequence=link.sequence + 1, count=count))
+        """False if it should be tried again."""
+        if (link := self._link(peer)) is None:
+            return peer not in self._members
+        return link.send(messages.Stored(sender=self._id, sequence=link.sequence + 1, count=count))
 
     def hear(self, message: LinkMessage) -> None:
         if (link := self._links.get(message.sender)) is None:

@@ -1,0 +1,46 @@
+"""A station: one vehicle, driven by an operator, which here is the scenario's scripted stand-in."""
+
+from pathlib import Path
+from typing import Any
+
+from ...entities.traffic import Seat, StandIn
+from ...protocol.messages import Operator, Stop
+from ...scenarios import Scenario
+from .simulator import Simulator
+from .tether import Tether
+
+ARRIVED = "arrived"  # every operator has driven to the end of its route
+
+
+class Station(Simulator[Seat]):
+    sync_points = (*Simulator.sync_points, ARRIVED)
+
+    def __init__(self, address: str, name: str = "station", seat: int = 0) -> None:
+        super().__init__(address, name)
+        self._seat = seat
+        self._ends_on_arrival = False
+
+    def build(self, scenario: Scenario) -> Seat:
+        seat = self._seat
+        self.operators = (
+            Operator(name=scenario.operators[seat].name, entity=scenario.operator_id(seat), scripted=True),
+        )
+        self._ends_on_arrival = scenario.ends_with_operators
+        return Seat(scenario, seat, operator=StandIn(scenario, seat), lockstep=self.lockstep)
+
+    def step(self) -> None:
+        had_arrived = self.vehicles.finished
+        super().step()
+        if self.vehicles.finished and not had_arrived:
+            self.reach(ARRIVED)
+
+    def synchronised(self, label: str) -> None:
+        if label == ARRIVED and self._ends_on_arrival:
+            self.send(Stop(step=self.now + 1))
+
+
+def play(tether: Tether, address: str, name: str, spool_folder: str, seat: int) -> dict[str, Any]:
+    station = Station(address, name, seat)
+    station.spool_folder = Path(spool_folder)
+    tether.run(station)
+    return station.result()
