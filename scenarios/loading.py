@@ -48,6 +48,7 @@ def load_scenario(
             line["drivers"] = mix
     names = {name for line in lines for name in line.get("drivers", ())} - {DOCTRINE, *written.doctrines}
     table["agent_files"] = {name: _read_agent(name, folder) for name in sorted(names)}
+    table |= _read_map_files(written, path.parent)
     return validate(Scenario, table, source)
 
 
@@ -71,6 +72,24 @@ def _resize(table: dict[str, Any], vehicles: int) -> None:
         table["convoys"] = [convoys[0] | {"count": vehicles}, *convoys[1:]] if vehicles else convoys[1:]
     else:
         table["populations"] = [{"count": vehicles}]
+
+
+def _read_map_files(written: Scenario, folder: Path) -> dict[str, Any]:
+    """The readers are imported only when needed, as they take longer to load than a small exercise does to run."""
+    chart, origin = written.map.model_copy(update={"plan": None, "ground": None}), written.origin
+    if chart.file is not None:
+        from .importing.sumo import read_map
+
+        given = origin if "origin" in written.model_fields_set else None
+        plan, origin = read_map(folder / chart.file, given, chart.driving_side == "right")
+        chart = chart.model_copy(update={"plan": plan})
+    if chart.heights:
+        from .importing.terrain import read_ground
+
+        chart = chart.model_copy(
+            update={"ground": read_ground(folder / chart.heights.file, chart.heights, chart, origin)}
+        )
+    return {"map": chart, "origin": origin}
 
 
 def _read_agent(name: str, folder: Path) -> str:

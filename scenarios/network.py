@@ -7,6 +7,7 @@ from .maps.graph import Network
 from .maps.grid import build_grid
 from .maps.junctions import Body, crossing_lanes
 from .maps.layout import Layout, MapError
+from .maps.tables import Map
 from .scenario import Scenario
 
 
@@ -19,14 +20,17 @@ def build_network(scenario: Scenario) -> Network:
     try:
         if chart.grid:
             return build_grid(chart.grid, scenario.vehicle_count, scenario.seed, body, drives_on_right)
-        if chart.plan:
-            return assemble(Layout.from_plan(chart.plan), body, drives_on_right)
-        layout = polylines.lay_out(chart.roads, chart.signals, drives_on_right)
-        for _, _, (x, y, *_) in crossing_lanes(layout):
-            cause = (
-                f"roads run over each other near [{x:.0f}, {y:.0f}]; give them a shared point, or heights for a bridge"
-            )
-            raise MapError("map.roads", cause)
+        layout = Layout.from_plan(chart.plan) if chart.plan else _written_roads(chart)
+        if chart.ground:
+            layout.drape(chart.ground)
         return assemble(layout, body, drives_on_right)
     except MapError as error:
         raise InputError(scenario.source, str(error), error.place) from None
+
+
+def _written_roads(chart: Map) -> Layout:
+    layout = polylines.lay_out(chart.roads, chart.signals, chart.driving_side == "right")
+    for _, _, (x, y, *_) in crossing_lanes(layout):
+        cause = f"roads run over each other near [{x:.0f}, {y:.0f}]; give them a shared point, or heights for a bridge"
+        raise MapError("map.roads", cause)
+    return layout

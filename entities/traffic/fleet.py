@@ -292,8 +292,14 @@ class Fleet(Vehicles):
         """A shared draw deals the gates to the population's members, so fleets need not agree on who goes where."""
         gates, count = share.group.gates, share.group.line.count
         places = max(len(gates), count, 1)
-        gate = (share.members + np.random.default_rng([self._scenario.seed, round_number]).integers(places)) % places
-        dealt = np.flatnonzero(gate < len(gates))
+        random = np.random.default_rng([self._scenario.seed, round_number])
+        gate = (share.members + random.integers(places)) % places
+        limits = self._world.links["speed_limit"][self._world.lanes["first_link"][gates["lane"]]]
+        is_open = np.zeros(places, np.bool_)
+        is_open[: len(gates)] = (
+            random.random(len(gates)) < (limits / limits.max(initial=0.0)) ** 2
+        )  # side roads bring few
+        dealt = np.flatnonzero(is_open[gate])
         dealt = dealt[self._own["time"][share.entries["slot"][dealt]] < self.time]
         if len(dealt):
             entries = share.entries[dealt]

@@ -31,9 +31,9 @@ class Habits:
 
 
 STYLES = {
-    "careful": Habits(0.8, 0.92, 1.4, 1.5, 3.8, 5.0, 1.9, 5.2, 13.0),
-    "average": Habits(0.6, 1.02, 1.9, 2.0, 3.0, 3.5, 1.4, 6.3, 14.0),
-    "hasty": Habits(0.5, 1.14, 2.6, 2.7, 2.4, 2.5, 1.0, 7.6, 14.5),
+    "careful": Habits(0.8, 0.92, 1.4, 1.5, 4.2, 5.0, 1.9, 5.2, 13.0),
+    "average": Habits(0.6, 1.02, 1.9, 2.0, 3.4, 3.5, 1.4, 6.3, 14.0),
+    "hasty": Habits(0.5, 1.14, 2.6, 2.7, 2.7, 3.0, 1.1, 7.6, 14.5),
 }
 PEDAL_LAG_S = 0.3
 STEERING_PREVIEW_S = 0.1
@@ -136,7 +136,8 @@ class StandIn:
             return math.inf
         if self._stops is None:
             limit = self._habits.runs_yellow_above * self._random.gauss(1.0, 0.08)
-            self._stops = speed * speed / (2 * distance) < (limit if seen[column.LIGHT_STATE] == column.YELLOW else 7.0)
+            needed = speed * speed / (2 * max(distance - speed * PEDAL_LAG_S - 1.0, 0.01))
+            self._stops = speed < 1.0 or needed < (limit if seen[column.LIGHT_STATE] == column.YELLOW else 6.0)
         return self._to_rest("light", speed, 0.0, distance) if self._stops else math.inf
 
     def _to_rest(self, what: str, speed: float, target_speed: float, distance: float) -> float:

@@ -31,6 +31,7 @@ STRAIGHT_RADIUS_M = 1e6
 GENTLEST_TURN_RADIUS_M = 200.0
 TIGHTEST_RADIUS_M = 2.5  # anything tighter is a flaw in the map's drawing
 FAR_TURN_RAD = math.radians(35)
+STRAIGHT_ON_APPEAL = 3.0
 
 _CONTROLS = {"none": NO_CONTROL, "give-way": GIVE_WAY, "stop": STOP}
 
@@ -55,6 +56,7 @@ def assemble(layout: Layout, body: junctions.Body, drives_on_right: bool) -> Net
     links["speed_limit"] = [lane.speed_limit for lane, _ in ways]
     links["line"] = lanes["length"][links["lane"]]
     links["length"] = [curves.length(path) for path in paths]
+    _weigh_appeal(links, lanes)
 
     points = _pack([_points(path) for path in paths], POINT, links, "point")
     links["last_point"] -= 1
@@ -88,6 +90,19 @@ def _lanes(layout: Layout, link_counts: list[int]) -> np.ndarray:
     lanes["left"] = np.where(np.roll(has_right, -1), index + 1, -1)
     lanes["road"] = np.maximum.accumulate(np.where(has_right, 0, index))  # named after its rightmost lane
     return lanes
+
+
+def _weigh_appeal(links: np.ndarray, lanes: np.ndarray) -> None:
+    """Roamers favour wide, fast roads, and going straight over a crossroads.
+
+    At a T they have no such bias, or they would gather on the streets that ring a map.
+    """
+    road, exit_road = lanes["road"][links["lane"]], lanes["road"][links["next_lane"]]
+    pairs, pair, links_in_pair = np.unique([road, exit_road], axis=1, return_inverse=True, return_counts=True)
+    exits = np.bincount(pairs[0])[road]
+    capacity = np.bincount(lanes["road"], links["speed_limit"][lanes["first_link"]])
+    straight_over = (exits >= 3) & (np.abs(links["angle"]) < FAR_TURN_RAD)
+    links["appeal"] = capacity[exit_road] * np.where(straight_over, STRAIGHT_ON_APPEAL, 1.0) / links_in_pair[pair]
 
 
 def _points(path: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Plane curves with height. A curve is an array with a row for each point: x, y, z and the unwrapped heading there."""
 
+import itertools
 import math
 
 import numpy as np
@@ -32,6 +33,16 @@ def cut(curve: np.ndarray, start: float, stop: float) -> np.ndarray:
     along = distances(curve)
     between = along[(along > start + SAME_POINT_M) & (along < stop - SAME_POINT_M)]
     return sample(curve, np.concatenate([[start], between, [stop]]))
+
+
+def subdivided(curve: np.ndarray, longest: float) -> np.ndarray:
+    """The same curve, with no two points further apart than `longest`."""
+    along = distances(curve)
+    parts = [
+        np.linspace(start, stop, math.ceil((stop - start) / longest), endpoint=False)
+        for start, stop in itertools.pairwise(along)
+    ]
+    return sample(curve, np.concatenate([*parts, along[-1:]]))
 
 
 def join(*curves: np.ndarray) -> np.ndarray:

@@ -29,7 +29,8 @@ LINK = record(
     integers="lane next_lane signal guarded control first_point last_point first_turn last_turn"
     " first_conflict last_conflict",
     # line is where its lane ends; beyond parted it is clear of the lane's other links; angle is the junction's turn
-    reals="line length parted speed_limit angle",
+    # roamers choose among a road's links in proportion to their appeal
+    reals="line length parted speed_limit angle appeal",
 )
 POINT = record(
     # cos, sin, grade and curvature hold as far as the next point; radius_ahead is the tightest bend from that one on,

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from . import curves
-from .tables import Control, Plan, Programme
+from .tables import Control, Ground, Plan, Programme
 
 IMPORTED_CORNER_RADIUS_M = 60.0  # surveyed lanes already follow their bends; this only takes the kinks out
+LEAST_TURN_RADIUS_M = 5.5
+LEAST_SHIFT_RADIUS_M = 25.0  # where a lane only moves sideways
+MOST_EASED_M = 8
 
 
 class MapError(ValueError):
@@ -57,10 +61,19 @@ class Layout:
             )
             for lane in plan.lanes
         ]
+        _ease_connections(lanes, plan)
         movements = [
             Movement.between(lanes[way.start], lanes[way.end], way.signal, way.control) for way in plan.connections
         ]
         return cls(lanes, movements, list(plan.programmes))
+
+    def drape(self, ground: Ground) -> None:
+        """Lays everything on the ground. A road's own heights then count from there, as a bridge's do."""
+        posts = np.array(ground.posts)
+        for piece in (*self.lanes, *self.movements):
+            piece.curve = curve = curves.subdivided(piece.curve, ground.spacing)
+            columns, rows = ((curve[:, :2] - ground.corner) / ground.spacing).T
+            curve[:, curves.Z] += map_coordinates(posts, [rows, columns], order=1, mode="nearest")
 
     def roads(self) -> dict[int, list[Strip]]:
         roads: dict[int, list[Strip]] = {}
@@ -76,3 +89,28 @@ class Layout:
             arriving[movement.end].append(movement)
             leaving[movement.start].append(movement)
         return arriving, leaving
+
+
+def _ease_connections(lanes: list[Strip], plan: Plan) -> None:
+    """Shortens roads, a metre at a time, where a map leaves too little room to steer from one into the next."""
+    spare = {lane.road: curves.length(lane.curve) / 2 for lane in lanes}
+    tight = [(lanes[way.start], lanes[way.end]) for way in plan.connections]
+    for _ in range(MOST_EASED_M):
+        tight = [(start, end) for start, end in tight if _is_too_tight(start.curve[-1], end.curve[0])]
+        tails, heads = {start.road for start, _ in tight}, {end.road for _, end in tight}
+        eased = {road for road in tails | heads if spare[road] >= 2.0}
+        for lane in lanes:
+            if lane.road in eased:
+                whole = curves.length(lane.curve)
+                metre = min(1.0, whole / 4)
+                lane.curve = curves.cut(lane.curve, metre * (lane.road in heads), whole - metre * (lane.road in tails))
+        for road in eased:
+            spare[road] -= (road in heads) + (road in tails)
+
+
+def _is_too_tight(start: np.ndarray, end: np.ndarray) -> bool:
+    curve = curves.connect(start, end)
+    is_turn = abs(curves.turn_between(start[curves.HEADING], end[curves.HEADING])) > 0.5
+    radius = LEAST_TURN_RADIUS_M if is_turn else LEAST_SHIFT_RADIUS_M
+    bends = np.abs(np.diff(np.unwrap(curve[:, curves.HEADING])))
+    return bool((bends * radius > np.diff(curves.distances(curve)) + 0.01).any())

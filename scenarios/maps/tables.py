@@ -86,6 +86,14 @@ class Heights(Model):
         return self
 
 
+class Ground(Model):
+    """Heights above the origin, in rows from south to north, kept inside the scenario like a Plan."""
+
+    corner: tuple[float, float]  # the south-west post
+    spacing: float
+    posts: tuple[tuple[float, ...], ...]
+
+
 class Lane(Model):
     road: int  # a road's lanes are listed together, from right to left
     points: tuple[tuple[float, float, float], ...]
@@ -122,6 +130,7 @@ class Map(Model):
     heights: Heights | None = None
     driving_side: Literal["right", "left"] = "right"
     plan: Plan | None = None  # filled from `file` when the scenario is loaded
+    ground: Ground | None = None  # and from `heights`
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

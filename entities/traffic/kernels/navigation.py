@@ -6,10 +6,9 @@ import numpy as np
 
 from ....protocol.records import NONE
 from ....scenarios.routes import LEAVE, SHORTEST_CHANGE_M, lane_change_cost
-from .world import PATH_LINKS, Row, World, inlined, random_below, seldom
+from .world import PATH_LINKS, Row, Table, World, inlined, random_below, seldom
 
 LEAST_TURN_RAD = math.radians(15)  # a slighter bend is a waypoint, but is not observed as a turn
-STRAIGHT_ON_WEIGHT = 3  # a roamer goes straight on this many times as often as it takes each turn
 
 _lane_change_cost = inlined(lane_change_cost)
 
@@ -85,7 +84,7 @@ def _choose(world: World, key: int, count: int, goal: int, lane_index: int) -> t
     leftmost = lane
     while leftmost.left != NONE:
         leftmost = world.lanes[leftmost.left]
-    draw = random_below(1 << 30, world.seed, key, count)
+    draw = random_below(1 << 30, world.seed, key, count) / (1 << 30)
     wished = world.links[_draw_link(world.links, world.lanes[lane.road].first_link, leftmost.last_link, draw)]
     for index in range(lane.first_link, lane.last_link):
         next_lane = world.links[index].next_lane
@@ -96,20 +95,16 @@ def _choose(world: World, key: int, count: int, goal: int, lane_index: int) -> t
 
 
 @inlined
-def _draw_link(links: np.ndarray, first: int, last: int, draw: int) -> int:
-    total = 0
+def _draw_link(links: Table, first: int, last: int, draw: float) -> int:
+    """By appeal, for a draw from 0 to 1."""
+    total = 0.0
     for index in range(first, last):
-        total += _weight(links[index])
-    draw %= total
-    while draw >= _weight(links[first]):
-        draw -= _weight(links[first])
+        total += links[index].appeal
+    draw *= total
+    while first + 1 < last and draw >= links[first].appeal:
+        draw -= links[first].appeal
         first += 1
     return first
-
-
-@inlined
-def _weight(link: Row) -> int:
-    return STRAIGHT_ON_WEIGHT if abs(link.angle) < 2 * LEAST_TURN_RAD else 1
 
 
 @inlined
