@@ -9,15 +9,17 @@ from pydantic import Field
 from ...protocol.documents import Model
 from ..cxbr.contexts import ContextBase
 from ..cxbr.hierarchy import default_hierarchy
-from ..doctrine import Doctrine, Positive
+from ..doctrine import Doctrine, Positive, WaypointSteering
 from ..programs.assembler import Listing
 from ..programs.expression import Expression, parse, substitute
 from . import operations  # noqa: F401  # pyright: ignore[reportUnusedImport]  (they register themselves)
 
 INPUTS = UNITS = 5
 ROW = INPUTS + 1  # a unit's weights, then its bias
-WIDEST_OFFSET_M = 10.0  # further off counts as this, so that the way back is one that was practised
-TOP_SHARE = 2.0  # of the ordered speed; faster counts as this, for the same reason
+# Training covers this much. Further off the line or the heading, the doctrine follower steers back.
+WIDEST_OFFSET_M = 10.0
+WIDEST_HEADING = 1.6  # rad
+TOP_SHARE = 2.0  # of the ordered speed; faster counts as this
 CRAWL = 1.0  # m/s
 
 Variant = Literal["difference", "ratio"]
@@ -26,11 +28,11 @@ Weights = Annotated[tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...], Field(
 # The paper's equations 1 to 5.
 _DISTANCES = {
     "Rwp": "min(waypoint_distance / reach, 1)",
-    "Rcl": f"clamp(centre_offset, {-WIDEST_OFFSET_M}, {WIDEST_OFFSET_M}) / ordered_speed",
+    "Rcl": "centre_offset / ordered_speed",
     "Rs": f"min(speed / ordered_speed, {TOP_SHARE})",
 }
 _HEADINGS = {
-    "difference": {"HRab": "heading_error", "HRbc": "next_heading_error"},
+    "difference": {"HRab": "heading_error", "HRbc": "heading_error + corner_angle * in_reach"},
     "ratio": {
         "HRab": "heading_ratio(observed_segment_heading, observed_heading)",
         "HRbc": "heading_ratio(observed_next_heading, observed_heading)",
@@ -62,7 +64,8 @@ class _NeuralModel(Model):
     network: Network = Network()
 
     def _inputs(self, ordered_speed: Expression) -> dict[str, Expression]:
-        scales = {"reach": self.reach, "ordered_speed": ordered_speed}
+        in_reach = ("less", "waypoint_distance", self.reach)  # so that no corner beyond can pull it off a straight
+        scales = {"reach": self.reach, "in_reach": in_reach, "ordered_speed": ordered_speed}
         return {name: substitute(parse(text), scales) for name, text in (_DISTANCES | _HEADINGS[self.variant]).items()}
 
     def _output(self, inputs: dict[str, Expression], weights: Sequence[Expression] | None) -> Expression:
@@ -87,7 +90,9 @@ class NeuralSteering(_NeuralModel):
 
     def yaw_rate(self, weights: Sequence[Expression] | None = None) -> Expression:
         """Training passes names for the weights."""
-        return ("multiply", ("multiply", "on_route", "speed"), self._output(self.inputs(), weights))
+        astray = f"max(abs(centre_offset) - {WIDEST_OFFSET_M}, abs(heading_error) - {WIDEST_HEADING})"
+        values = {"output": self._output(self.inputs(), weights), "follower": WaypointSteering().yaw_rate()}
+        return substitute(parse(f"select({astray}, follower, on_route * speed * output)"), values)
 
 
 class NeuralSpeed(_NeuralModel):
@@ -100,8 +105,12 @@ class NeuralSpeed(_NeuralModel):
         return self._inputs("speed_limit")
 
     def acceleration(self, weights: Sequence[Expression] | None = None) -> Expression:
-        """The network's output, kept from stalling and from running away. Training passes names for the weights."""
-        bounded = f"clamp(output, {CRAWL} - speed, max(top_share * speed_limit - speed, -comfortable_braking))"
+        """The network's output, kept from stalling and from overspeeding. Training passes names for the weights."""
+        # It sees its speed only as a share of the order, so under a faster one it would not slow enough for a corner.
+        in_corner = "turn_grip * turn_length / max(abs(corner_angle), 0.001)"
+        for_corner = f"sqrt({in_corner} + 2 * comfortable_braking * max(waypoint_distance - turn_length, 0))"
+        ceiling = f"min(top_share * speed_limit, {for_corner})"
+        bounded = f"clamp(output, {CRAWL} - speed, max({ceiling} - speed, -2 * comfortable_braking))"
         values = {"output": self._output(self.inputs(), weights), "top_share": self.top_share}
         return substitute(parse(bounded), values | self.doctrine.model_dump())
 

@@ -1,11 +1,12 @@
-"""The primitives that networks are assembled from. Like the others they use IEEE arithmetic alone."""
+"""The operations that networks are assembled from. Like the others they use IEEE arithmetic alone."""
 
 import numpy as np
 
 from ..programs.primitives import F
-from ..programs.registry import primitive
+from ..programs.registry import primitive, sensor
 
 LARGEST_RATIO = 4.0
+SHARPEST_CORNER = 0.75 * np.pi  # rad
 
 
 @primitive
@@ -37,3 +38,11 @@ def heading_ratio(direction: float, heading: float) -> float:
     below = heading - F(2 * np.pi) * np.floor(heading * F(0.5 / np.pi))
     ratio = min(max(above, F(0.001)) / max(below, F(0.001)), F(LARGEST_RATIO))
     return ratio if abs(direction) + abs(heading) < F(1e6) else F(1)
+
+
+@sensor("rad")
+def corner_angle(heading_error: float, next_heading_error: float) -> float:
+    """How far left the route turns at its next waypoint, up to 135 degrees either way."""
+    angle = next_heading_error - heading_error
+    angle -= F(2 * np.pi) * np.rint(angle * F(0.5 / np.pi))
+    return min(max(angle, F(-SHARPEST_CORNER)), F(SHARPEST_CORNER))

@@ -1,0 +1,147 @@
+"""From tracks at 10 Hz to networks, and to the calibrated follower that they are compared with."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from ...entities.agent_file import AgentFile, DoctrineSteering
+from ...entities.cxbr.contexts import Habits
+from ...entities.doctrine import Doctrine, WaypointSteering
+from ...entities.neural.networks import INPUTS, ROW, UNITS, Network, NeuralSpeed, NeuralSteering, Variant
+from ...entities.programs.assembler import ACTIONS, Listing, Program, assemble
+from ..logs.track import Track
+from .backpropagation import back_propagate, evaluate, patterns_of
+from .driving import LATERAL, SPEED, packed
+from .episodes import CORNER, Episode, has_corner, own_episodes, style_of, whole_drive
+from .made_up import made_up_for_speed, made_up_for_steering
+from .refinement import Fit, Problem
+
+WEIGHT_NAMES = tuple(f"weight_{k}" for k in range((UNITS + 1) * ROW))
+STEERING_REACH = 4.0  # times the driver's rounding of corners
+SPEED_REACH_M = 70.0
+SWITCH_DISTANCES_M = np.geomspace(2, 40, 32).round(1).tolist()
+DECAY = 1e-5
+BACKSTOP_MARGIN = 1.2  # doctrine slows a speed network in a turn only beyond this times the driver's greatest grip
+
+
+class Effort(NamedTuple):
+    restarts: int
+    first_passes: int  # for each restart
+    last_passes: int  # for the better two
+
+
+STEERING_EFFORT, SPEED_EFFORT = Effort(6, 25, 60), Effort(4, 10, 20)
+
+
+def _drives(tracks: Sequence[Track]) -> list[Episode]:
+    drives = [drive for drive in map(whole_drive, tracks) if drive is not None]
+    if not drives:
+        raise ValueError("it has no positions of a moving vehicle, and steering is learned from x and y")
+    if not any(map(has_corner, drives)):
+        raise ValueError(f"it has no turn of {np.degrees(CORNER):.0f} degrees or more to learn steering from")
+    return drives
+
+
+def why_no_steering(tracks: Sequence[Track]) -> str | None:
+    """What the tracks lack for steering to be learned from them, or None."""
+    try:
+        _drives(tracks)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def learn_steering(
+    tracks: Sequence[Track], seed: int = 0, variant: Variant = "difference", threads: int | None = None
+) -> NeuralSteering:
+    """The heading network. One seed gives one network on any number of threads."""
+    return _Lesson(tracks, seed, threads).steering(variant)
+
+
+def learn_networks(
+    tracks: Sequence[Track], seed: int = 0, variant: Variant = "difference", threads: int | None = None
+) -> AgentFile:
+    """An agent with both networks. The speed network learns with the finished heading network at the wheel."""
+    lesson = _Lesson(tracks, seed, threads)
+    steering = lesson.steering(variant)
+    return AgentFile(name=tracks[0].driver, habits=lesson.habits, speed=lesson.speed(steering), steering=steering)
+
+
+def calibrate_follower(tracks: Sequence[Track]) -> DoctrineSteering:
+    """The waypoint follower with the settings that keep it nearest to the driver's line."""
+    episodes, stock = packed(own_episodes(_drives(tracks), mirrored=False), own_speed=False), WaypointSteering()
+    names, rule = ("look_ahead", "gain"), stock.yaw_rate({name: name for name in WaypointSteering.model_fields})
+
+    def settings(values: np.ndarray) -> np.ndarray:
+        return np.exp(values.clip(-5, 5))
+
+    def fit_with(switch_distance: float) -> Fit:
+        program = _program(stock.model_dump() | {"switch_distance": switch_distance, "yaw_rate": rule})
+        return Problem(program, names, settings, episodes, LATERAL).refine(np.log([stock.look_ahead, stock.gain]), 15)
+
+    # The switch is a threshold, whose effect a nudge cannot measure, so each distance is tried in turn.
+    fits = {distance: fit_with(distance) for distance in SWITCH_DISTANCES_M}
+    best = min(fits, key=lambda distance: fits[distance].loss)
+    look_ahead, gain = settings(fits[best].values).round(3).tolist()
+    return DoctrineSteering(switch_distance=best, look_ahead=look_ahead, gain=gain)
+
+
+def _program(listing: Listing) -> Program:
+    return assemble(listing, tuple(action for action in ACTIONS if action in listing))
+
+
+class _Lesson:
+    """What both networks learn from."""
+
+    def __init__(self, tracks: Sequence[Track], seed: int, threads: int | None) -> None:
+        drives = _drives(tracks)
+        self._random = np.random.default_rng(seed)
+        self._threads = threads or os.cpu_count()
+        self._style = style_of(drives)
+        self._episodes = own_episodes(drives)
+        self.habits = Habits(usual_limit=self._style.ordered_speed)
+
+    def steering(self, variant: Variant) -> NeuralSteering:
+        reach = round(STEERING_REACH * self._style.rounding, 1)
+        model = NeuralSteering(variant=variant, reach=reach, ordered_speed=self._style.ordered_speed)
+        network = self._train(model, {"yaw_rate": model.yaw_rate(WEIGHT_NAMES)}, LATERAL, STEERING_EFFORT)
+        return model.model_copy(update={"network": network})
+
+    def speed(self, steering: NeuralSteering) -> NeuralSpeed:
+        stock, style = Doctrine(), self._style
+        grip = max(round(BACKSTOP_MARGIN * style.fastest_turning / stock.turn_length, 2), stock.turn_grip)
+        doctrine = Doctrine(turn_grip=grip)
+        model = NeuralSpeed(variant=steering.variant, reach=SPEED_REACH_M, top_share=style.top_share, doctrine=doctrine)
+        listing: Listing = {"commanded_acceleration": model.acceleration(WEIGHT_NAMES), "yaw_rate": steering.yaw_rate()}
+        return model.model_copy(update={"network": self._train(model, listing, SPEED, SPEED_EFFORT)})
+
+    def _train(self, model: NeuralSteering | NeuralSpeed, listing: Listing, measure: int, effort: Effort) -> Network:
+        made_up = made_up_for_speed if measure == SPEED else made_up_for_steering
+        episodes = self._episodes + made_up(self._style, self._random)
+        observations, curvature, acceleration, free = patterns_of(episodes, self._random)
+        inputs = evaluate(model.inputs().values(), self.habits.model_dump(), observations)
+        inputs, targets = (inputs[free], acceleration[free]) if measure == SPEED else (inputs, curvature)
+        centre, spread, size = inputs.mean(axis=0), inputs.std(axis=0) + 0.01, targets.std()
+
+        def weights(values: np.ndarray) -> np.ndarray:
+            """Training works on standardised inputs and output; the file's weights take the paper's own."""
+            rows = values.reshape(-1, UNITS + 1, ROW).copy()
+            rows[:, :UNITS, :INPUTS] /= spread
+            rows[:, :UNITS, INPUTS] -= (rows[:, :UNITS, :INPUTS] * centre).sum(axis=-1)
+            rows[:, UNITS] *= size
+            return rows.reshape(values.shape)
+
+        program = _program(self.habits.model_dump() | dict.fromkeys(WEIGHT_NAMES, 0.0) | listing)
+        problem = Problem(program, WEIGHT_NAMES, weights, packed(episodes, measure == SPEED), measure, DECAY)
+
+        def restart(random: np.random.Generator) -> Fit:
+            values = back_propagate((inputs - centre) / spread, targets / size, random)
+            return problem.refine(values, effort.first_passes)
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            fits = sorted(pool.map(restart, self._random.spawn(effort.restarts)), key=lambda fit: fit.loss)
+            finalists = pool.map(lambda fit: problem.refine(fit.values, effort.last_passes), fits[:2])
+            return Network.from_weights(weights(min(finalists, key=lambda fit: fit.loss).values))
