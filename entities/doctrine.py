@@ -53,7 +53,7 @@ class Doctrine(Model):
     turn_length: Positive = 16.0  # m over which a turn's angle is taken
 
     def rules(self, name: str) -> dict[str, Expression]:
-        return {kind: substitute(parse(text), self.model_dump()) for kind, text in RULES[name].items()}
+        return {kind: substitute(parse(text), dict(self)) for kind, text in RULES[name].items()}
 
 
 class WaypointSteering(Model):

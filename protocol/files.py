@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import InputError
@@ -23,6 +25,16 @@ def numbered(stem: str, suffix: str = "", folder: Path = Path()) -> Path:
     """The first of stem-001, stem-002 and so on that does not exist yet."""
     paths = (folder / f"{stem}-{number:03d}{suffix}" for number in itertools.count(1))
     return next(path for path in paths if not path.exists())
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """File names for users' text that are safe, and distinct even where letter case is ignored."""
+    stems: list[str] = []
+    for name in names:
+        stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "unnamed"
+        choices = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        stems.append(next(choice for choice in choices if choice.lower() not in map(str.lower, stems)))
+    return stems
 
 
 def check_output(path: Path, overwrite: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,17 +22,24 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
     dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     keep_on_disk(dispatcher, function)
-    return dispatcher
+    return _once_for_all_literals(dispatcher)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code may call. It has no Python entry, which halves compile time."""
-    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _once_for_all_literals(_njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
 
 
 def scalar(function: Function) -> Function:
     """Compile a small function into the loops that call it, so that they vectorise. Python may call it too."""
-    return _njit(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)(function)
+    return _once_for_all_literals(_njit(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)(function))
+
+
+def _once_for_all_literals(dispatcher: Any) -> Any:
+    """numba would compile a callee again for each integer constant that it is passed."""
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, keywords: template_for(tuple(map(unliteral, args)), keywords)
+    return dispatcher
 
 
 def keep_on_disk(compiled: Any, function: Callable[..., Any], also_keyed_by: str = "") -> None:

@@ -2,11 +2,11 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from ...protocol.documents import Model, from_toml
+from ...protocol.documents import Model, from_toml, validate
 from ...protocol.files import read_text
 from ..doctrine import RULES, Doctrine
 from ..programs.expression import check_known
@@ -65,6 +65,24 @@ class Hierarchy(Model):
 
     def find(self, name: str) -> EmptyContext:
         return next(context for context in walk(self.contexts) if context.name == name)
+
+
+_ADDED: list[EmptyContext] = []
+
+
+def add_context(**table: Any) -> None:
+    """Add a major context, with the keys of a hierarchy file, to every hierarchy that this process learns with."""
+    _ADDED.append(validate(EmptyContext, table, f"the context {table.get('name', '')}"))
+
+
+def with_added_contexts(hierarchy: Hierarchy) -> Hierarchy:
+    """Added contexts come last, and may follow any other."""
+    names = tuple(context.name for context in _ADDED)
+    earlier = [
+        context if context.successors is None else context.model_copy(update={"successors": context.successors + names})
+        for context in hierarchy.contexts
+    ]
+    return validate(Hierarchy, dict(hierarchy) | {"contexts": (*earlier, *_ADDED)}, "the added contexts")
 
 
 def default_text() -> str:

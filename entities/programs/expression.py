@@ -100,6 +100,10 @@ def nodes(expression: Expression) -> Iterator[Expression]:
             yield from nodes(operand)
 
 
+def size_of(expression: Expression) -> int:
+    return sum(1 for _ in nodes(expression))
+
+
 def names_in(expression: Expression) -> list[str]:
     return list(dict.fromkeys(node for node in nodes(expression) if isinstance(node, str)))
 

@@ -88,6 +88,24 @@ def new_rows(count: int) -> np.ndarray:
     return spare[start : start + count * LANES].reshape(count, LANES)
 
 
+@intrinsic
+def _row_pointer(_: Any, array: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.gep(data, [builder.mul(arguments[1], arguments[1].type(LANES))])
+
+    return types.CPointer(types.float32)(array, types.intp), generate
+
+
+@scalar
+def rows_from(array: np.ndarray, row: int) -> np.ndarray:
+    """A view [any, LANES] of a float32 array from one of its rows on. It does not keep the array alive.
+
+    Its row length is known when compiling and it counts no references, so loops over it vectorise whole.
+    """
+    return carray(_row_pointer(array, row), (_MAX_ROWS, LANES))  # pyright: ignore[reportCallIssue]
+
+
 @scalar
 def fill(rows: np.ndarray, row: int, value: float) -> None:
     for lane in range(LANES):

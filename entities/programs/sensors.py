@@ -158,6 +158,12 @@ def turn_size(observed_turn_angle: float, previous_turn_size: float, turn_distan
     return previous_turn_size if turn_distance < F(0) else size
 
 
+@sensor("m/s")
+def turn_pace(turn_size: float) -> float:
+    """The speed at which the turn, taken over 16 m, pulls 1 m/s² sideways."""
+    return np.sqrt(F(16) / max(turn_size, F(0.01)))
+
+
 @sensor("")
 def lead_in_sight(observed_lead_gap: float) -> float:
     """A vehicle is ahead."""

@@ -1,5 +1,205 @@
-"""Commands."""
+"""Commands that learn, score and show agents, and convert logs."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ...protocol.errors import InputError, SafsimError
+from ...protocol.files import check_output, file_stems, numbered, write_whole
+from .terminal import INTERRUPTED, AsJson, Overwrite, Plugins, progress_bar
+
+if TYPE_CHECKING:
+    from ...learner.learning import Learner
+    from ...learner.logs.track import Track
+
 commands = typer.Typer()
+
+AgentPath = Annotated[Path, typer.Argument(metavar="AGENT", help="An agent file.")]
+Driver = Annotated[str | None, typer.Option(metavar="NAME", help="Whose driving, where a log has several drivers.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one result.")]
+Effort = Annotated[float, typer.Option(metavar="X", help="Search this many times as long.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every core. It changes no result.")]
+HierarchyPath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Contexts of your own; see `show --hierarchy`.")
+]
+
+
+@commands.command()
+def learn(
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Recordings or tidy CSV logs.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="AGENT", help="The agent file, or with --each-driver a folder. Default: a numbered name."),
+    ] = None,
+    model: Annotated[
+        Literal["cxbr", "nn", "idm"], typer.Option(help="Evolved rules, Henninger's networks, or calibrated IDM.")
+    ] = "cxbr",
+    steering: Annotated[
+        Literal["doctrine", "neural"], typer.Option(help="With neural, it also takes the driver's line through turns.")
+    ] = "doctrine",
+    variant: Annotated[
+        Literal["difference", "ratio"], typer.Option(help="The networks' heading inputs; ratio is the paper's form.")
+    ] = "difference",
+    driver: Driver = None,
+    each_driver: Annotated[bool, typer.Option("--each-driver", help="Learn one agent for every driver.")] = False,
+    seed: Seed = 0,
+    effort: Effort = 1.0,
+    islands: Annotated[int, typer.Option(metavar="N", help="Independent searches for each rule.")] = 8,
+    threads: Threads = None,
+    hierarchy: HierarchyPath = None,
+    plugins: Plugins = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn an agent that drives like the driver in some logs. Ctrl-C keeps the best so far; run it again to go on."""
+    from ...entities.plugins import load_plugins
+    from ...learner.learning import Learner, Settings
+    from ...learner.logs.read import only_driver, tracks_by_driver
+    from ...protocol.documents import validate
+    from .observer import TerminalObserver
+
+    load_plugins(plugins or ())
+    chosen = {
+        "model": model,
+        "steering": steering,
+        "variant": variant,
+        "seed": seed,
+        "islands": islands,
+        "effort": effort,
+    }
+    settings = validate(Settings, chosen, "options")
+    drivers = tracks_by_driver(logs, driver)
+    if each_driver:
+        folder = out or numbered("agents")
+        jobs = {
+            folder / f"{stem}.json": tracks for stem, tracks in zip(file_stems(drivers), drivers.values(), strict=True)
+        }
+    else:
+        jobs = {out or numbered("agent", ".json"): only_driver(drivers, logs, ", or pass --each-driver")}
+    for path in jobs:
+        _check_not_an_input(path, logs)
+        check_output(path, overwrite or _is_unfinished(path))
+    for path, tracks in jobs.items():
+        with progress_bar() as show:
+            report = _learn_one(
+                Learner(settings, hierarchy, threads, TerminalObserver(show)), tracks, logs, path, overwrite
+            )
+        print(report)
+
+
+def _learn_one(learner: "Learner", tracks: list["Track"], logs: list[Path], path: Path, overwrite: bool) -> str:
+    from ...learner import Interrupted
+    from ..logs import log
+
+    try:
+        agent = learner.learn(tracks, logs, _checkpoint_of(path))
+    except Interrupted as interruption:
+        # An agent that --overwrite would have replaced is worth more than an unfinished one.
+        kept = path if not path.exists() or _is_unfinished(path) else numbered(path.stem, path.suffix, path.parent)
+        interruption.agent.save(kept, overwrite=True)
+        log.info(f"saved the best so far in {kept}; the same command goes on from here")
+        sys.exit(INTERRUPTED)
+    if path.exists() and not (overwrite or _is_unfinished(path)):  # it appeared while this one was learned
+        path = numbered(path.stem, path.suffix, path.parent)
+    agent.save(path, overwrite=True)
+    fit = ", ".join(f"{name} {value:g}" for name, value in agent.file.origin.fit.items())
+    return f"Wrote {path}. On its own log: {fit}"
+
+
+def _checkpoint_of(agent: Path) -> Path:
+    return agent.with_name(agent.name + ".checkpoint")
+
+
+def _is_unfinished(path: Path) -> bool:
+    from ...entities import load_agent
+    from ...learner.learning import UNFINISHED
+
+    try:
+        return UNFINISHED in load_agent(path).file.origin.settings
+    except InputError:
+        return False
+
+
+def _check_not_an_input(output: Path, inputs: list[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(output, "is also an input of this command; choose another name")
+
+
+@commands.command()
+def evaluate(
+    agent: AgentPath,
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A recording or a tidy CSV log.")],
+    trace: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Write the agent's own drive as a tidy log.")
+    ] = None,
+    driver: Driver = None,
+    as_json: AsJson = False,
+    plugins: Plugins = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Drive an agent along a log's road in closed loop, and compare it with the driver."""
+    from ... import learner
+    from ...entities import load_agent
+    from ...entities.plugins import load_plugins
+    from ...learner.logs.tidy import write_tidy
+
+    load_plugins(plugins or ())
+    if trace:
+        _check_not_an_input(trace, [agent, log])
+        check_output(trace, overwrite)
+    result = learner.evaluate(load_agent(agent), log, driver)
+    if trace:
+        write_tidy(result.traces, trace, overwrite)
+    lines = (f"{name:24}{value}" for name, value in result.figures.items())
+    print(json.dumps(result.figures) if as_json else "\n".join(lines))
+
+
+@commands.command()
+def convert(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording or a log.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT.csv", help="The tidy log to write.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a recording or a log as a tidy CSV log, with a track for every vehicle."""
+    from ...learner.logs.read import read_log
+    from ...learner.logs.tidy import write_tidy
+
+    _check_not_an_input(out, [file])
+    check_output(out, overwrite)
+    tracks = read_log(file)
+    if not tracks:
+        raise InputError(file, "no vehicle was recorded in it")
+    write_tidy(tracks, out, overwrite)
+    print(f"Wrote {out}: {sum(map(len, tracks)):,} rows in {len(tracks):,} track{'s' * (len(tracks) != 1)}")
+
+
+@commands.command()
+def show(
+    agent: Annotated[Path | None, typer.Argument(metavar="AGENT", help="An agent file.")] = None,
+    python: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also export it as a stand-alone Python module.")
+    ] = None,
+    hierarchy: Annotated[bool, typer.Option("--hierarchy", help="Print the default contexts, to edit.")] = False,
+    plugins: Plugins = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Print an agent as readable rules."""
+    from ...entities import load_agent
+    from ...entities.cxbr.hierarchy import default_text
+    from ...entities.describe import describe
+    from ...entities.export import as_python
+    from ...entities.plugins import load_plugins
+
+    if hierarchy:
+        print(default_text(), end="")
+        return
+    if agent is None:
+        raise SafsimError("give an agent file, or --hierarchy")
+    load_plugins(plugins or ())
+    file = load_agent(agent).file
+    if python:
+        _check_not_an_input(python, [agent])
+        write_whole(python, as_python(file), overwrite)
+    print(describe(file))

@@ -11,6 +11,7 @@ app = typer.Typer(
     help="Record a person driving, learn an agent that drives like them, and inject it into live exercises.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # plain help is three times as quick
     pretty_exceptions_enable=False,
 )
 app.add_typer(exercises.commands)

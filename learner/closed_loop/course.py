@@ -64,6 +64,14 @@ def _usual(starts: np.ndarray, ends: np.ndarray, default_s: float) -> float:
     return float(np.median((ends - starts)[whole])) if whole.any() else default_s / STEP_S
 
 
+def usual_limit(drives: Sequence[Drive]) -> float:
+    """The median limit in the drives; without one, a speed that leaves room above the fastest that was driven."""
+    limits = np.concatenate([drive.track["speed_limit"] for drive in drives])
+    if (limits > 0).any():
+        return round(float(np.median(limits[limits > 0])), 2)
+    return round(min(1.5 * max(*(float(drive.track["speed"].max()) for drive in drives), 10), 100), 1)
+
+
 def spells(holds: np.ndarray) -> np.ndarray:
     """The start and stop [n, 2] of each run of true values."""
     return np.flatnonzero(np.diff(np.r_[False, holds, False])).reshape(-1, 2)

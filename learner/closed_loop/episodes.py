@@ -51,8 +51,10 @@ class Lanes(NamedTuple):
     share: float  # of one comparison in the mean over all that come from logs
 
 
-def following(drive: Drive, steps: slice | np.ndarray = slice(None)) -> np.ndarray:
-    return drive.track["lead_gap"][steps] < np.maximum(FOLLOWING_GAP_M, FOLLOWING_GAP_S * drive.track["speed"][steps])
+def following(drive: Drive, steps: slice | np.ndarray = slice(None), reach: float = 1) -> np.ndarray:
+    return drive.track["lead_gap"][steps] < reach * np.maximum(
+        FOLLOWING_GAP_M, FOLLOWING_GAP_S * drive.track["speed"][steps]
+    )
 
 
 def logged_episode(drive: Drive, start: int, stop: int) -> Episode:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...entities.motion import advance
 from ...entities.programs.assembler import FIRST_ACTION_ROW, FIRST_MEMORY_ROW, Program
-from ...entities.programs.interpreter import LANES, fill, new_rows, run
+from ...entities.programs.interpreter import LANES, fill, new_rows, rows_from, run
 from ...entities.programs.primitives import F
 from ...protocol import observation as seen
 from ...protocol.jit import inner, kernel, scalar
@@ -23,8 +23,8 @@ WALL_WEIGHT = 3.0  # 1/s
 TYPICAL_SPEED = 10.0  # m/s: comparisons by position count in proportion to the ground that they cover
 OUTLIER_ERROR = 1.0  # (m/s)^2: an episode's mean square error counts by its root beyond this
 
-# The rows of a machine's `world`, which are followed by a clock for each light slot.
-POSITION, SQUARED_ERROR, PROFILE_SPEED, FIRST_CLOCK = range(4)
+# The rows of a machine's `world`.
+POSITION, SQUARED_ERROR, SCRATCH = range(3)
 
 
 class Code(NamedTuple):
@@ -41,11 +41,19 @@ class Machine(NamedTuple):
     address: int
     first_constant_row: int
     rows: np.ndarray  # the interpreter's [n, LANES]; the observed speed is also the vehicle's state
-    world: np.ndarray  # [n, LANES]
+    world: np.ndarray  # [3, LANES]
+    clocks: np.ndarray  # [light slots, LANES]: steps since each light's trigger, or -1
 
 
 def code_of(program: Program) -> Code:
     return Code(program.address, program.code, program.constants, program.first_constant_row, program.rows)
+
+
+def lanes_for(program: Program, lanes: Lanes) -> Lanes:
+    """The lanes without the events that a program cannot see, which saves perceiving them."""
+    rows = {"turns": seen.TURN_DISTANCE, "lights": seen.LIGHT_DISTANCE}
+    unseen = [name for name, row in rows.items() if not np.isin((row, row + 1), program.code[:, 2:]).any()]
+    return lanes._replace(**{name: getattr(lanes, name)[:, :0].copy() for name in unseen})
 
 
 @kernel
@@ -53,85 +61,64 @@ def new_machine(code: Code, spare_rows: int, light_slots: int) -> Machine:
     rows = new_rows(code.rows + spare_rows)
     for k in range(len(code.constants)):
         fill(rows, code.first_constant_row + k, code.constants[k])
-    for row in range(len(seen.COLUMNS)):
-        fill(rows, row, np.nan)
-    return Machine(code.address, code.first_constant_row, rows, new_rows(FIRST_CLOCK + light_slots))
+    return Machine(code.address, code.first_constant_row, rows, new_rows(3), new_rows(light_slots))
 
 
-@scalar
+@inner
 def _place(machine: Machine, lanes: Lanes, block: int) -> None:
-    """Put each vehicle at the start of its episode. The agents keep their memory."""
+    """Put each vehicle at the start of its episode, having seen nothing. The agents keep their memory."""
     fill(machine.world, POSITION, 0)
+    for row in range(len(seen.COLUMNS)):
+        fill(machine.rows, row, np.nan)
     for lane in range(LANES):
         machine.rows[seen.SPEED, lane] = lanes.start_speed[block, lane]
-    for slot in range(lanes.lights.shape[1]):
-        for lane in range(LANES):
-            machine.world[FIRST_CLOCK + slot, lane] = lanes.lights[block, slot, LIGHT_CLOCK, lane]
+        for slot in range(lanes.lights.shape[1]):
+            machine.clocks[slot, lane] = lanes.lights[block, slot, LIGHT_CLOCK, lane]
 
 
 @scalar
-def _in_sight(distance: float) -> bool:
-    return (distance >= F(0)) & (distance <= F(seen.SIGHT_M))
+def _slot(packed: np.ndarray, block: int, slot: int) -> np.ndarray:
+    return rows_from(packed, (block * packed.shape[1] + slot) * packed.shape[2])
 
 
 @scalar
-def _see_limits(rows: np.ndarray, world: np.ndarray, limits: np.ndarray, block: int) -> None:
-    for slot in range(limits.shape[1]):
-        for lane in range(LANES):
-            start, limit, earlier = (
-                limits[block, slot, 0, lane],
-                limits[block, slot, 1, lane],
-                rows[seen.SPEED_LIMIT, lane],
-            )
-            rows[seen.SPEED_LIMIT, lane] = limit if world[POSITION, lane] >= start else earlier
-
-
-@scalar
-def _see_turns(rows: np.ndarray, world: np.ndarray, turns: np.ndarray, block: int) -> None:
-    fill(rows, seen.TURN_DISTANCE, np.nan)
-    fill(rows, seen.TURN_ANGLE, np.nan)
-    for slot in range(turns.shape[1] - 1, -1, -1):  # backwards, so that the nearest is written last
-        for lane in range(LANES):
-            distance, angle = turns[block, slot, 0, lane] - world[POSITION, lane], turns[block, slot, 1, lane]
-            other_distance, other_angle = rows[seen.TURN_DISTANCE, lane], rows[seen.TURN_ANGLE, lane]
-            rows[seen.TURN_DISTANCE, lane] = distance if _in_sight(distance) else other_distance
-            rows[seen.TURN_ANGLE, lane] = angle if _in_sight(distance) else other_angle
-
-
-@scalar
-def _see_lights(rows: np.ndarray, world: np.ndarray, lights: np.ndarray, block: int) -> None:
-    fill(rows, seen.LIGHT_DISTANCE, np.nan)
-    fill(rows, seen.LIGHT_STATE, np.nan)
-    for slot in range(lights.shape[1] - 1, -1, -1):
-        clock_row = np.uintp(FIRST_CLOCK + slot)
-        for lane in range(LANES):
-            distance = lights[block, slot, LINE_M, lane] - world[POSITION, lane]
-            clock = world[clock_row, lane]
-            clock += F(1) if (distance <= lights[block, slot, TRIGGER_M, lane]) | (clock >= F(0)) else F(0)
-            world[clock_row, lane] = clock
-            state = F(seen.YELLOW) if clock >= lights[block, slot, YELLOW_AT, lane] else F(seen.GREEN)
-            state = F(seen.RED) if clock >= lights[block, slot, RED_AT, lane] else state
-            state = F(seen.GREEN) if clock >= lights[block, slot, GREEN_AT, lane] else state
-            other_distance, other_state = rows[seen.LIGHT_DISTANCE, lane], rows[seen.LIGHT_STATE, lane]
-            rows[seen.LIGHT_DISTANCE, lane] = distance if _in_sight(distance) else other_distance
-            rows[seen.LIGHT_STATE, lane] = state if _in_sight(distance) else other_state
-
-
-@scalar
-def _see_leader(rows: np.ndarray, world: np.ndarray, leader: np.ndarray, block: int, step: int) -> None:
+def _see_limit(rows: np.ndarray, world: np.ndarray, limit: np.ndarray) -> None:
     for lane in range(LANES):
-        gap = leader[block, step, 0, lane] - world[POSITION, lane]
-        rows[seen.LEAD_GAP, lane] = gap
-        rows[seen.LEAD_SPEED, lane] = leader[block, step, 1, lane]
+        start, speed, earlier = limit[0, lane], limit[1, lane], rows[seen.SPEED_LIMIT, lane]
+        rows[seen.SPEED_LIMIT, lane] = speed if world[POSITION, lane] >= start else earlier
 
 
 @scalar
-def _perceive(machine: Machine, lanes: Lanes, block: int, step: int) -> None:
-    _see_limits(machine.rows, machine.world, lanes.limits, block)
-    _see_turns(machine.rows, machine.world, lanes.turns, block)
-    _see_lights(machine.rows, machine.world, lanes.lights, block)
-    if lanes.leader.shape[1]:
-        _see_leader(machine.rows, machine.world, lanes.leader, block, step)
+def _sight(rows: np.ndarray, distance_row: int, lane: int, distance: float, value: float, first: bool) -> None:
+    """Observe a turn or a light, whose other column follows its distance, over any further one."""
+    further = F(np.nan) if first else rows[distance_row, lane]
+    further_value = F(np.nan) if first else rows[distance_row + 1, lane]
+    in_sight = (distance >= F(0)) & (distance <= F(seen.SIGHT_M))
+    rows[distance_row, lane] = distance if in_sight else further
+    rows[distance_row + 1, lane] = value if in_sight else further_value
+
+
+@scalar
+def _see_turn(rows: np.ndarray, world: np.ndarray, turn: np.ndarray, first: bool) -> None:
+    for lane in range(LANES):
+        _sight(rows, seen.TURN_DISTANCE, lane, turn[0, lane] - world[POSITION, lane], turn[1, lane], first)
+
+
+@scalar
+def _see_light(rows: np.ndarray, world: np.ndarray, light: np.ndarray, clocks: np.ndarray, first: bool) -> None:
+    for lane in range(LANES):
+        distance, clock = light[LINE_M, lane] - world[POSITION, lane], clocks[0, lane]
+        clock += F((distance <= light[TRIGGER_M, lane]) | (clock >= F(0)))
+        clocks[0, lane] = clock
+        state = F(clock >= light[YELLOW_AT, lane]) + F(clock >= light[RED_AT, lane])  # as the states are numbered
+        _sight(rows, seen.LIGHT_DISTANCE, lane, distance, state * F(clock < light[GREEN_AT, lane]), first)
+
+
+@scalar
+def _see_leader(rows: np.ndarray, world: np.ndarray, leader: np.ndarray) -> None:
+    for lane in range(LANES):
+        rows[seen.LEAD_GAP, lane] = leader[0, lane] - world[POSITION, lane]
+        rows[seen.LEAD_SPEED, lane] = leader[1, lane]
 
 
 @scalar
@@ -142,37 +129,61 @@ def _move(rows: np.ndarray, world: np.ndarray) -> None:
         world[POSITION, lane] += covered
 
 
+@inner
+def _drive(machine: Machine, instructions: np.ndarray, lanes: Lanes, block: int, start: int, stop: int) -> None:
+    """Perceive, decide and move, from step `start` to `stop`."""
+    rows, world = rows_from(machine.rows, 0), rows_from(machine.world, 0)
+    limits, turns, lights, leader, clocks = lanes.limits, lanes.turns, lanes.lights, lanes.leader, machine.clocks
+    for step in range(start, stop):
+        for slot in range(limits.shape[1]):
+            _see_limit(rows, world, _slot(limits, block, slot))
+        for slot in range(turns.shape[1]):  # from the furthest, so that the nearest is written last
+            _see_turn(rows, world, _slot(turns, block, turns.shape[1] - 1 - slot), slot == 0)
+        for slot in range(lights.shape[1]):
+            nearer = lights.shape[1] - 1 - slot
+            _see_light(rows, world, _slot(lights, block, nearer), rows_from(clocks, nearer), slot == 0)
+        if leader.shape[1]:
+            _see_leader(rows, world, _slot(leader, block, step))
+        run(machine.address, instructions, rows)
+        _move(rows, world)
+
+
 @scalar
 def _outside(value: float, low: float, high: float) -> float:
     return value - min(max(value, low), high)
 
 
 @scalar
-def _compare(machine: Machine, lanes: Lanes, block: int, at: int, residuals: np.ndarray) -> None:
-    rows, world, targets, profiles = machine.rows, machine.world, lanes.targets, lanes.profiles
+def _look_up(world: np.ndarray, profiles: np.ndarray, block: int) -> None:
+    """The driver's speed at each agent's position."""
     last_metre = F(profiles.shape[2] - 2)
     for lane in range(LANES):
         position = min(world[POSITION, lane], last_metre)
         metre = np.uint32(position)
         before, after = profiles[block, lane, metre], profiles[block, lane, metre + np.uint32(1)]
-        world[PROFILE_SPEED, lane] = before + (after - before) * (position - F(metre))
+        world[SCRATCH, lane] = before + (after - before) * (position - F(metre))
+
+
+@scalar
+def _compare(rows: np.ndarray, world: np.ndarray, targets: np.ndarray, residuals: np.ndarray) -> None:
     for lane in range(LANES):
-        speed, position = rows[seen.SPEED, lane], world[POSITION, lane]
-        by_position = targets[block, at, target.BY_POSITION, lane] > F(0)
-        profile_speed, coverage = world[PROFILE_SPEED, lane], np.sqrt((speed + F(0.3)) * F(1 / TYPICAL_SPEED))
-        unit = profile_speed if by_position else F(1)
-        low, high = targets[block, at, target.SPEED_LOW, lane], targets[block, at, target.SPEED_HIGH, lane]
-        speed_error = _outside(speed, low * unit, high * unit) * targets[block, at, target.SPEED_WEIGHT, lane]
-        speed_error *= coverage if by_position else F(1)
-        low, high = targets[block, at, target.POSITION_LOW, lane], targets[block, at, target.POSITION_HIGH, lane]
-        position_error = _outside(position, low, high) * targets[block, at, target.POSITION_WEIGHT, lane]
-        intrusion = max(position - targets[block, at, target.WALL, lane], F(0)) * F(WALL_WEIGHT)
-        residuals[block, RESIDUALS * at, lane] = speed_error
-        residuals[block, RESIDUALS * at + 1, lane] = position_error
-        residuals[block, RESIDUALS * at + 2, lane] = intrusion
-        world[SQUARED_ERROR, lane] += (
-            speed_error * speed_error + position_error * position_error + intrusion * intrusion
-        )
+        speed, position, profile_speed = rows[seen.SPEED, lane], world[POSITION, lane], world[SCRATCH, lane]
+        by_position = targets[target.BY_POSITION, lane] > F(0)
+        coverage = np.sqrt((speed + F(0.3)) * F(1 / TYPICAL_SPEED))
+        unit, weight = (profile_speed, coverage) if by_position else (F(1), F(1))
+        low, high = targets[target.SPEED_LOW, lane] * unit, targets[target.SPEED_HIGH, lane] * unit
+        residuals[0, lane] = _outside(speed, low, high) * weight * targets[target.SPEED_WEIGHT, lane]
+        low, high = targets[target.POSITION_LOW, lane], targets[target.POSITION_HIGH, lane]
+        residuals[1, lane] = _outside(position, low, high) * targets[target.POSITION_WEIGHT, lane]
+        residuals[2, lane] = max(position - targets[target.WALL, lane], F(0)) * F(WALL_WEIGHT)
+    add_products(world, SQUARED_ERROR, residuals, residuals)
+
+
+@scalar
+def add_products(sums: np.ndarray, row: int, a: np.ndarray, b: np.ndarray) -> None:
+    """Add the products of one comparison's residuals to a row. Sums stay within lanes, so none is reordered."""
+    for lane in range(LANES):
+        sums[row, lane] += a[0, lane] * b[0, lane] + a[1, lane] * b[1, lane] + a[2, lane] * b[2, lane]
 
 
 @scalar
@@ -182,14 +193,20 @@ def damping(squared_error: float, comparisons: int) -> float:
 
 
 @scalar
-def _block_loss(world: np.ndarray, lanes: Lanes) -> float:
-    comparisons = lanes.targets.shape[1]
+def sum_of_row(rows: np.ndarray, row: int) -> float:
+    """In a fixed order, so that it is the same on every machine; in four parts, so that additions overlap."""
+    a = b = c = d = 0.0
+    for lane in range(0, LANES, 4):
+        a, b, c, d = a + rows[row, lane], b + rows[row, lane + 1], c + rows[row, lane + 2], d + rows[row, lane + 3]
+    return (a + b) + (c + d)
+
+
+@inner
+def _block_loss(world: np.ndarray, comparisons: int, share: float) -> float:
+    world = rows_from(world, 0)
     for lane in range(LANES):
-        world[PROFILE_SPEED, lane] = damping(world[SQUARED_ERROR, lane], comparisons) - F(1)
-    total = 0.0
-    for lane in range(LANES):  # in a fixed order, so that the sum is the same on every machine
-        total += world[PROFILE_SPEED, lane]
-    return 2 * OUTLIER_ERROR * comparisons * total * lanes.share
+        world[SCRATCH, lane] = damping(world[SQUARED_ERROR, lane], comparisons) - F(1)
+    return 2 * OUTLIER_ERROR * comparisons * sum_of_row(world, SCRATCH) * share
 
 
 @inner
@@ -204,44 +221,40 @@ def rollout(machine: Machine, instructions: np.ndarray, lanes: Lanes, residuals:
 
     Once the loss is sure to pass `bound`, it gives up and returns infinity.
     """
+    rows, world, comparisons = rows_from(machine.rows, 0), rows_from(machine.world, 0), lanes.targets.shape[1]
     loss = 0.0
     for block in range(len(lanes.targets)):
         for row in range(FIRST_MEMORY_ROW, machine.first_constant_row):
-            fill(machine.rows, row, 0)
-        fill(machine.world, SQUARED_ERROR, 0)
+            fill(rows, row, 0)
+        fill(world, SQUARED_ERROR, 0)
         _place(machine, lanes, block)
-        for at in range(lanes.targets.shape[1]):
-            for step in range(at * COMPARE_EVERY, (at + 1) * COMPARE_EVERY):
-                _perceive(machine, lanes, block, step)
-                run(machine.address, instructions, machine.rows)
-                _move(machine.rows, machine.world)
-            _compare(machine, lanes, block, at, residuals)
-            if at % 8 == 7 and loss + _block_loss(machine.world, lanes) > bound:
+        for at in range(comparisons):
+            _drive(machine, instructions, lanes, block, at * COMPARE_EVERY, (at + 1) * COMPARE_EVERY)
+            _look_up(world, lanes.profiles, block)
+            here = rows_from(residuals, (block * comparisons + at) * RESIDUALS)
+            _compare(rows, world, _slot(lanes.targets, block, at), here)
+            if at % 4 == 3 and bound < np.inf and loss + _block_loss(world, comparisons, lanes.share) > bound:
                 return np.inf
-        loss += _block_loss(machine.world, lanes)
+        loss += _block_loss(world, comparisons, lanes.share)
     return loss if loss <= bound else np.inf
 
 
 @kernel
-def record(
-    machine: Machine, instructions: np.ndarray, lanes: Lanes, seen_and_done: np.ndarray, positions: np.ndarray
-) -> None:
-    """Drive the first block with the memory that the machine has, keeping every step.
+def record(machine: Machine, instructions: np.ndarray, lanes: Lanes, until_m: float, steps: np.ndarray) -> int:
+    """Drive the first lane with the memory that the machine has, until a position, and return the steps taken.
 
-    It fills the interpreter's input and action rows [steps, FIRST_MEMORY_ROW, n] and the positions [steps, n] of the
-    first n lanes, as they were when the agents decided.
+    Each row of `steps` gets the interpreter's input and action rows, as the agent decided, then the position.
     """
     _place(machine, lanes, 0)
-    fill(machine.rows, seen.LEAD_GAP, np.nan)
-    fill(machine.rows, seen.LEAD_SPEED, np.nan)
-    for step in range(len(positions)):
-        _perceive(machine, lanes, 0, step)
-        run(machine.address, instructions, machine.rows)
-        for lane in range(positions.shape[1]):
-            positions[step, lane] = machine.world[POSITION, lane]
-            for row in range(FIRST_MEMORY_ROW):
-                seen_and_done[step, row, lane] = machine.rows[row, lane]
-        _move(machine.rows, machine.world)
+    for step in range(len(steps)):
+        speed, position = machine.rows[seen.SPEED, 0], machine.world[POSITION, 0]
+        if position >= until_m:
+            return step
+        _drive(machine, instructions, lanes, 0, step, step + 1)
+        for row in range(FIRST_MEMORY_ROW):
+            steps[step, row] = machine.rows[row, 0]
+        steps[step, seen.SPEED], steps[step, FIRST_MEMORY_ROW] = speed, position
+    return len(steps)
 
 
 def score(program: Program, lanes: Lanes) -> tuple[float, np.ndarray]:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...entities.programs.interpreter import LANES, fill, new_rows
+from ...entities.programs.interpreter import LANES, fill, new_rows, rows_from
 from ...entities.programs.primitives import F
 from ...protocol.jit import inner, kernel, scalar
 from .episodes import Lanes
-from .rollout import RESIDUALS, Code, Machine, damping, new_machine, new_residuals, rollout
+from .rollout import RESIDUALS, Code, Machine, add_products, damping, new_machine, new_residuals, rollout, sum_of_row
 
 NUDGE = 0.01  # of a constant, to measure its effect: well above float32's noise over an episode
 SMALLEST_NUDGE = 2e-5
@@ -19,7 +19,7 @@ TRIES = 4  # ever shorter steps, before an iteration is given up
 class Workspace(NamedTuple):
     residuals: np.ndarray  # [blocks, n, LANES] at the present constants
     trial: np.ndarray
-    slopes: np.ndarray  # [constants, blocks, n, LANES]
+    slopes: np.ndarray  # [constants * blocks, n, LANES]
     sums: np.ndarray  # [2, LANES]
     rollouts: np.ndarray  # [1]: how many were spent, which is what work budgets count
 
@@ -28,7 +28,7 @@ class Workspace(NamedTuple):
 def new_workspace(lanes: Lanes, constants: int) -> Workspace:
     residuals = new_residuals(lanes)
     blocks, rows, _ = residuals.shape
-    slopes = new_rows(constants * blocks * rows).reshape(constants, blocks, rows, LANES)
+    slopes = new_rows(constants * blocks * rows).reshape(constants * blocks, rows, LANES)
     return Workspace(residuals, new_residuals(lanes), slopes, new_rows(2), np.zeros(1, np.int64))
 
 
@@ -49,32 +49,30 @@ def loss_with(
     return rollout(machine, code, lanes, residuals, bound)
 
 
-@scalar
-def _sum_products(a: np.ndarray, b: np.ndarray, sums: np.ndarray) -> None:
-    """Each lane's sum into sums[0]. Sums stay within lanes, so they vectorise without being reordered."""
+@inner
+def _sum_products(sums: np.ndarray, a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, rows: int) -> None:
+    sums = rows_from(sums, 0)
     fill(sums, 0, 0)
-    for row in range(0, len(a), RESIDUALS):
-        for lane in range(LANES):
-            products = a[row, lane] * b[row, lane] + a[row + 1, lane] * b[row + 1, lane]
-            sums[0, lane] += products + a[row + 2, lane] * b[row + 2, lane]
+    for row in range(0, rows, RESIDUALS):
+        add_products(sums, 0, rows_from(a, a_row + row), rows_from(b, b_row + row))
 
 
 @inner
 def _normal_equations(work: Workspace, residuals: np.ndarray, count: int) -> np.ndarray:
     """[count, count + 1]: the lower triangle of J'WJ, then J'Wr."""
-    equations, sums = np.zeros((count, count + 1)), work.sums
-    for block in range(len(residuals)):
-        _sum_products(residuals[block], residuals[block], sums)
+    equations, sums, slopes = np.zeros((count, count + 1)), work.sums, work.slopes
+    blocks, rows, _ = residuals.shape
+    for block in range(blocks):
+        _sum_products(sums, residuals, block * rows, residuals, block * rows, rows)
         for lane in range(LANES):
-            sums[1, lane] = F(1) / damping(sums[0, lane], residuals.shape[1] // RESIDUALS)
+            sums[1, lane] = F(1) / damping(sums[0, lane], rows // RESIDUALS)
         for i in range(count):
             for j in range(i + 2):
-                other = work.slopes[j, block] if j <= i else residuals[block]
-                _sum_products(work.slopes[i, block], other, sums)
-                total = 0.0
+                other, other_row = (slopes, (j * blocks + block) * rows) if j <= i else (residuals, block * rows)
+                _sum_products(sums, slopes, (i * blocks + block) * rows, other, other_row, rows)
                 for lane in range(LANES):
-                    total += sums[0, lane] * sums[1, lane]
-                equations[i, j if j <= i else count] += total
+                    sums[0, lane] *= sums[1, lane]
+                equations[i, j if j <= i else count] += sum_of_row(sums, 0)
     return equations
 
 
@@ -128,8 +126,9 @@ def tune(
         for k in range(count):
             for j in range(count):
                 moved[j] = values[j] + (_nudge(values[j]) if j == k else 0.0)
-            loss_with(machine, code, lanes, rows, moved, work.slopes[k], np.inf, work)
-            slopes, base = work.slopes[k].reshape(-1), residuals.reshape(-1)
+            nudged = work.slopes[k * len(residuals) : (k + 1) * len(residuals)]
+            loss_with(machine, code, lanes, rows, moved, nudged, np.inf, work)
+            slopes, base = nudged.reshape(-1), residuals.reshape(-1)
             for at in range(len(base)):
                 slopes[at] -= base[at]
         equations, earlier = _normal_equations(work, residuals, count), loss

@@ -32,14 +32,14 @@ _RANGES = {
 _ANY = (-1e9, 1e9, "in SI units")
 
 
-def read_tidy(path: Path) -> list[Track]:
+def read_tidy(path: Path, unnamed_driver: str) -> list[Track]:
     """A track for each driver and run, in the order in which they first appear."""
     table = _read_cells(path)
     numbers = {name: _numbers(table, name, path) for name in NUMERIC_COLUMNS if name in table.columns}
     lines = table["line"].to_numpy()
     if np.isnan(numbers["t"]).any():
         raise InputError(path, "the time is missing", f"line {lines[np.isnan(numbers['t'])][0]}, column t")
-    defaults = {"driver": path.stem, "run": "1"}
+    defaults = {"driver": unnamed_driver, "run": path.stem}
     names = table.with_columns(
         (pl.col(name) if name in table.columns else pl.lit(None, pl.String))
         .str.replace(f"^'({_FORMULA_START})", "$1")

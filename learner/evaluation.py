@@ -1,0 +1,66 @@
+"""Drives an agent along logged drives, and scores it against the driver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..entities.agent import Agent
+from .closed_loop.course import Drive, drives_from
+from .closed_loop.own_drive import OwnDrive, own_drive
+from .fidelity import KMH, Figures, figures
+from .logs.read import only_driver, tracks_by_driver
+from .logs.track import Track
+from .neural import RouteDrive, drive_route
+from .route import with_route
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    figures: Figures
+    drives: list[Drive]
+    own_drives: list[OwnDrive]  # along the driver's path
+    traces: list[Track]  # the same, but on the agent's own line where a network steers
+
+
+def drives_of(tracks: Sequence[Track]) -> list[Drive]:
+    """Tracks at 10 Hz with their courses. A log with no column for turns has them inferred from its positions."""
+    return drives_from([track if "turn_distance" in track.columns else with_route(track) for track in tracks])
+
+
+def evaluate(agent: Agent, log: str | Path, driver: str | None = None) -> Evaluation:
+    """Score an agent against a log's only driver, its own driver among several, or the one named."""
+    drivers = tracks_by_driver([Path(log)], driver)
+    return evaluate_on(agent, drives_of(drivers.get(agent.file.origin.driver) or only_driver(drivers, [Path(log)])))
+
+
+def evaluate_on(agent: Agent, drives: list[Drive]) -> Evaluation:
+    own_drives = [own_drive(agent.program, drive, agent.name) for drive in drives]
+    result, traces = figures(drives, own_drives), [own.track for own in own_drives]
+    # A speed network reads the route, which a course along the driver's path does not have.
+    own_speed = agent.file.speed.kind == "neural"
+    steered = [drive_route(agent, drive.track, own_speed) if agent.steering == "neural" else None for drive in drives]
+    if routed := [each for each in steered if each]:
+        lateral = {"lateral_rms_m": _pooled(routed, [each.lateral_rms for each in routed])}
+        if own_speed:
+            speed_rms = _pooled(routed, [each.speed_rms * KMH for each in routed])
+            result = {"compared_by": "position", "speed_rms_kmh": speed_rms, "finished": True}
+        result |= lateral | {"finished": bool(result["finished"]) and all(each.finished for each in routed)}
+        traces = [
+            own.track if each is None else replace(each.track, driver=agent.name) if own_speed else _on_line(own, each)
+            for own, each in zip(own_drives, steered, strict=True)
+        ]
+    return Evaluation(result, drives, own_drives, traces)
+
+
+def _pooled(routed: Sequence[RouteDrive], values: Sequence[float]) -> float:
+    known = np.isfinite(values)
+    steps = np.array([len(each.track) for each in routed])[known]
+    return round(float(np.sqrt(np.square(values)[known] @ steps / max(steps.sum(), 1))), 3)
+
+
+def _on_line(own: OwnDrive, steered: RouteDrive) -> Track:
+    along = steered.track.travelled()
+    line = {axis: np.interp(own.position, along, steered.track[axis]) for axis in ("x", "y")}
+    return replace(own.track, columns=own.track.columns | line)

@@ -1,0 +1,87 @@
+"""Evolves one rule of one context on several islands, with the rest of the agent held as it is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...entities.cxbr.contexts import OTHERWISE, RuleKind
+from ...entities.programs.assembler import HOLE
+from ...entities.programs.expression import Expression, nodes
+from ...entities.programs.registry import OPERATIONS, opcode
+from ..closed_loop.episodes import Lanes
+from ..closed_loop.rollout import code_of, lanes_for
+from .draft import Draft
+from .island import Population, Search, evolve, fitness, new_population
+from .trees import CONSTANT, MAX_NODES, Grammar
+
+MEMBERS = 16  # of an island
+
+
+@dataclass(frozen=True)
+class Candidate:
+    rule: Expression
+    fitness: float
+
+
+class RuleSearch:
+    def __init__(
+        self,
+        draft: Draft,
+        context: str,
+        kind: RuleKind,
+        functions: Sequence[str],
+        scales: dict[str, float],
+        lanes: Lanes,
+    ) -> None:
+        """`scales` holds the terminals, each with its typical size."""
+        program = draft.changed(context, **{kind: (HOLE, *scales)}).program()
+        functions = list(dict.fromkeys(("add", "multiply", *functions)))
+        self.has_effect = program.hole_at >= 0
+        self._names = ["", *functions, *scales]
+        self._code, self._lanes = code_of(program), lanes_for(program, lanes)
+        result_row, *terminal_rows = program.hole_rows or (0,)
+        self._grammar = Grammar(
+            arity=np.array([0, *(len(OPERATIONS[name].operands) for name in functions), *(0 for _ in scales)]),
+            word=np.array([0, *map(opcode, functions), *terminal_rows]),
+            scale=np.array([*np.ones(1 + len(functions)), *scales.values()]),
+            first_terminal=1 + len(functions),
+            interrupted=self._names.index(OTHERWISE) if OTHERWISE in scales else -1,
+            copy_opcode=opcode("copy"),
+            hole_at=program.hole_at,
+            result_row=result_row,
+        )
+
+    def island(self, search: Search, founders: Sequence[Expression], seed: int) -> Callable[[], list[Candidate]]:
+        """The work of one island, which any thread may do. It gives the survivors, best first."""
+        population = new_population(MEMBERS)
+        for member, rule in enumerate([rule for rule in founders if self._can_hold(rule)][:MEMBERS]):
+            tree = [self._node(node) for node in nodes(rule)]
+            population.trees[member, : len(tree)], population.sizes[member] = tree, len(tree)
+
+        def work() -> list[Candidate]:
+            evolve(self._code, self._grammar, self._lanes, search, population, np.array([seed], np.uint64))
+            return sorted(self._survivors(population, search), key=lambda candidate: candidate.fitness)
+
+        return work
+
+    def _can_hold(self, rule: Expression) -> bool:
+        names = [node[0] if isinstance(node, tuple) else node for node in nodes(rule)]
+        return len(names) <= MAX_NODES and all(name in self._names for name in names if isinstance(name, str))
+
+    def _node(self, node: Expression) -> tuple[int, float]:
+        if isinstance(node, tuple | str):
+            return self._names.index(node if isinstance(node, str) else node[0]), 0.0
+        return CONSTANT, node
+
+    def _survivors(self, population: Population, search: Search) -> Iterator[Candidate]:
+        for tree, size, loss in zip(*population, strict=True):
+            if loss < np.inf:
+                yield Candidate(self._expression(iter(tree.tolist())), fitness(loss, size, search.parsimony))
+
+    def _expression(self, prefix: Iterator[tuple[int, float]]) -> Expression:
+        code, value = next(prefix)
+        if code == CONSTANT:
+            return value
+        operands = [self._expression(prefix) for _ in range(self._grammar.arity[code])]
+        return (self._names[code], *operands) if operands else self._names[code]

@@ -1,0 +1,171 @@
+"""Does GenCL's stages. Each takes the agent so far and gives a better one, and depends on that and the seed alone."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...entities.cxbr.contexts import CONTEXT_CALLS, OTHERWISE, RULE_KINDS, SUB_CONTEXT, Habits, walk
+from ...entities.cxbr.hierarchy import EmptyContext, Hierarchy
+from ...entities.doctrine import Doctrine
+from ...entities.programs.expression import Expression, size_of
+from ...entities.programs.interpreter import LANES
+from ..closed_loop.course import Drive, usual_limit
+from ..closed_loop.episodes import Episode, Lanes, pack
+from ..closed_loop.rollout import score
+from .checks import checks_for, failures, manner_in, stressed
+from .draft import Draft
+from .island import fitness
+from .plan import ACTION_PARSIMONY, Plan, Stage
+from .polish import centred, pruned, tuned, with_best_habits
+from .rule_search import MEMBERS, Candidate, RuleSearch
+from .segmentation import Segments
+from .simplify import as_condition, rounded, simplified
+
+FIRST_HABITS = Habits(reaction_time=0.5, pedal_lag=0.4)
+IDLE_RULES = {"action": (OTHERWISE, SUB_CONTEXT), "enter": (1.0,), "leave": (0.0,)}
+WORTH_A_RULE = 0.8  # a context that may as well stay idle gets a rule only if that leaves this share of the fitness
+THRESHOLD_TEMPERATURE = 0.05  # of the loss: about what one wrong choice at a light adds to it
+COVERS_STEPS = 40_000  # a short log is covered from several starts, up to this many steps in all
+
+
+@dataclass(frozen=True)
+class State:
+    """All that passes from one stage to the next, and so all that a checkpoint holds."""
+
+    draft: Draft
+    done: int = 0  # stages
+    survivors: dict[str, list[Expression]] = field(default_factory=dict)  # by "context/rule", dealt to islands in turn
+    notes: tuple[str, ...] = ()
+
+
+class GenCL:
+    def __init__(self, drives: Sequence[Drive], hierarchy: Hierarchy, seed: int, islands: int, effort: float) -> None:
+        self._hierarchy, self._seed, self._islands = hierarchy, seed, islands
+        habits = FIRST_HABITS.model_copy(update={"usual_limit": usual_limit(drives)})
+        self.segments = Segments(drives, hierarchy, habits)
+        self.plan = Plan(hierarchy, self.segments, effort)
+        self._manner = manner_in(self.segments)
+        self._doctrine = hierarchy.filled(Doctrine())
+        self.first_state = State(Draft(self._doctrine, habits, frozenset(self.segments.absent)))
+
+    def advance(self, state: State, pool: Executor) -> State:
+        stage, random = self.plan.stages[state.done], np.random.default_rng((self._seed, state.done))
+        if stage.work in ("tune", "polish"):
+            state = self._polished(state, random) if stage.work == "polish" else self._tuned(state, random)
+        else:
+            state = replace(state, draft=state.draft.changed(stage.context, source="evolved"))
+            if stage.work == "layer":
+                state = replace(state, draft=state.draft.changed(stage.context, enter=1.0, leave=0.0))
+                episodes = self._for_layer(state.draft, self._hierarchy.find(stage.context), random)
+            else:
+                episodes = self._balanced(stage.context, LANES * (2 if stage.work == "switch" else 1), random)
+            state = self._evolved(state, stage, episodes, random, pool)
+        return replace(state, done=state.done + 1)
+
+    def _for_layer(self, draft: Draft, context: EmptyContext, random: np.random.Generator) -> list[Episode]:
+        """Episodes in which the driver engaged this context, and which end where a later layer would begin."""
+        later, checks = self.plan.later_layers(context.name), checks_for(context.doctrine, self._manner, committed=True)
+        episodes = self.segments.episodes(context.name, later, 2 * LANES, random)
+        if "enter" in context.evolve and episodes:
+            # Where the earlier layers explain the driving alone, as at a yellow light that was run, it was not engaged.
+            _, residuals = score(draft.without([context.name, *later]).program(), pack(episodes))
+            errors = np.square(residuals[: len(episodes)], dtype=float).sum(axis=1)
+            episodes = [episodes[at] for at in np.flatnonzero(errors >= 0.15 * np.quantile(errors, 0.75))]
+        return [*checks, *(episodes[at] for at in random.permutation(len(episodes))[: LANES - len(checks)])]
+
+    def _checks(self, name: str) -> list[Episode]:
+        inside = [context for context in walk((self._hierarchy.find(name),)) if context in self.plan.layers]
+        return [check for context in inside for check in checks_for(context.doctrine, self._manner)]
+
+    def _balanced(self, name: str, count: int, random: np.random.Generator) -> list[Episode]:
+        """The same number of episodes for every context, however much of the logs it has."""
+        checks = self._checks(name)
+        return [*checks, *self.segments.episodes(name, [], max(count - len(checks), LANES // 2), random)]
+
+    def _evolved(
+        self, state: State, stage: Stage, episodes: list[Episode], random: np.random.Generator, pool: Executor
+    ) -> State:
+        """One rule, scored beside the best of every other population: cooperative co-evolution."""
+        context, key = self._hierarchy.find(stage.context), f"{stage.context}/{stage.rule}"
+        draft = state.draft.without(self.plan.later_layers(context.name) if stage.work == "layer" else ())
+        terminals = context.evolve[stage.rule]
+        scales = {name: 1.0 if name in CONTEXT_CALLS else self.segments.scale(context.name, name) for name in terminals}
+        lanes = pack(episodes)
+        search = RuleSearch(
+            draft, context.name, stage.rule, context.functions or self._hierarchy.functions, scales, lanes
+        )
+        if not search.has_effect:
+            return state
+
+        present = getattr(draft.base.find(context.name), stage.rule)
+        present = OTHERWISE if present == SUB_CONTEXT and not context.contexts else present
+        survivors = state.survivors.get(key, [])
+        jobs = []
+        for number, seed in enumerate(random.integers(2**63, size=self._islands).tolist()):
+            founders = [present] * (stage.work != "layer" and number == 0) + survivors[number :: self._islands]
+            jobs.append(pool.submit(search.island(stage.search, founders, seed)))
+        results = sorted((job.result() for job in jobs), key=lambda result: result[0].fitness)
+
+        ranked = sorted((candidate for result in results for candidate in result), key=lambda one: one.fitness)
+        if stage.work != "layer" and present in IDLE_RULES[stage.rule]:
+            idle = fitness(score(draft.program(), lanes)[0], size_of(present), stage.search.parsimony)
+            ranked = sorted([Candidate(present, idle * WORTH_A_RULE), *ranked], key=lambda one: one.fitness)
+        checks = [episode for episode in episodes if episode.check]
+        safe = (one for one in ranked if not failures(draft.changed(context.name, **{stage.rule: one.rule}), checks))
+        winner = simplified(next(safe, ranked[0]).rule)
+        # The better half of the islands go on, each in two places.
+        lines = [results[number // 2] for number in range(self._islands)]
+        survivors = [simplified(line[rank % len(line)].rule) for rank in range(MEMBERS // 2) for line in lines]
+        draft = state.draft.changed(context.name, **{stage.rule: winner})
+        return replace(state, draft=draft, survivors=state.survivors | {key: survivors})
+
+    def _everything(self, random: np.random.Generator, stress: float = 1.0) -> Lanes:
+        """Every sample of the logs, and every check."""
+        steps = max(self.segments.steps[context.name] for context in self.plan.learned)
+        covers = -(-COVERS_STEPS // self.segments.observations.shape[1])
+        logged = [episode for _ in range(min(covers, 8)) for episode in self.segments.all_episodes(steps, random)]
+        checks = [stressed(check, stress) for context in self.plan.layers for check in self._checks(context.name)]
+        return pack([*checks, *logged])
+
+    def _evolved_actions(self, draft: Draft) -> list[str]:
+        evolved = [context.name for context in walk(draft.base.contexts) if context.source == "evolved"]
+        return [name for name in evolved if "action" in self._hierarchy.find(name).evolve]
+
+    def _tuned(self, state: State, random: np.random.Generator) -> State:
+        draft = with_best_habits(state.draft, self._evolved_actions(state.draft), self._everything(random))
+        return replace(state, draft=draft)
+
+    def _polished(self, state: State, random: np.random.Generator) -> State:
+        draft = state.draft
+        for name in self._evolved_actions(draft):
+            draft = pruned(draft, name, pack(self._balanced(name, 2 * LANES, random)), ACTION_PARSIMONY)
+        draft = self._tuned(replace(state, draft=draft), random).draft
+        for stage in dict.fromkeys(stage for stage in self.plan.stages if stage.work == "switch"):
+            rule = as_condition(getattr(draft.base.find(stage.context), stage.rule))
+            draft = draft.changed(stage.context, **{stage.rule: rule})
+            lanes = pack(self._balanced(stage.context, 6 * LANES, random))
+            draft = centred(draft, stage.context, stage.rule, lanes, THRESHOLD_TEMPERATURE)
+        return self._made_safe(replace(state, draft=self._readable(draft)), random)
+
+    def _readable(self, draft: Draft) -> Draft:
+        for context in self.plan.learned:
+            rules = {kind: getattr(draft.base.find(context.name), kind) for kind in RULE_KINDS}
+            rules["action"] = simplified(rules["action"])
+            draft = draft.changed(context.name, **{kind: rounded(rule) for kind, rule in rules.items()})
+        return draft
+
+    def _made_safe(self, state: State, random: np.random.Generator) -> State:
+        """Tune with the checks counting ever more until all pass. A context that still fails one goes to doctrine."""
+        draft, notes = state.draft, state.notes
+        for stress in (3, 10, 30):
+            if any(failures(draft, self._checks(context.name)) for context in self.plan.layers):
+                draft = self._readable(tuned(draft, self._evolved_actions(draft), self._everything(random, stress))[0])
+        for context in self.plan.layers:
+            if failed := failures(draft, self._checks(context.name)):
+                stock = self._doctrine.find(context.name)
+                draft = draft.changed(context.name, **{key: getattr(stock, key) for key in ("source", *RULE_KINDS)})
+                cause = f"no evolved rule passed the check that it {failed[0]}"
+                notes += (f"{context.name} falls back to doctrine: {cause}. More driving, or --effort, may help.",)
+        return replace(state, draft=draft, notes=notes)

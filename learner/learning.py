@@ -1,0 +1,194 @@
+"""Logs in, an agent out."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ..entities.agent import Agent
+from ..entities.agent_file import AgentFile, Origin, Source
+from ..entities.cxbr.contexts import SUB_CONTEXT, ContextBase, walk
+from ..entities.cxbr.hierarchy import Hierarchy, default_hierarchy, load_hierarchy, with_added_contexts
+from ..entities.neural.networks import Variant
+from ..protocol.documents import Model, validate
+from ..protocol.errors import InputError
+from .closed_loop.course import Drive
+from .coverage import coverage_notes
+from .evaluation import drives_of, evaluate_on
+from .fidelity import STANDING
+from .gencl import checkpoint as checkpoints
+from .gencl.stages import GenCL
+from .logs.read import only_driver, tracks_by_driver
+from .logs.track import Track
+from .neural import learn_networks, learn_steering, why_no_steering
+from .variability import variability
+
+LEAST_MOVING_STEPS = 30
+UNFINISHED = "unfinished"  # the key in an interrupted agent's settings
+
+
+class Settings(Model):
+    """All that decides which agent comes of some logs. Nothing here depends on the machine or the clock."""
+
+    model: Literal["cxbr", "nn", "idm"] = "cxbr"
+    steering: Literal["doctrine", "neural"] = "doctrine"  # a model of "nn" always steers by its network
+    variant: Variant = "difference"  # the form of the networks' heading inputs
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    islands: int = Field(default=8, ge=1, le=1024)
+    effort: float = Field(default=1.0, gt=0, le=1000)  # scales each island's work
+
+
+class Observer:
+    """Hears how learning goes. This one stays silent."""
+
+    def note(self, text: str) -> None:
+        """A warning about the logs or the agent. The agent's file keeps it too."""
+
+    def progress(self, share_done: float, doing: str) -> None:
+        """Called before each stage."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during evolution. `agent` is the best so far, with doctrine in the contexts not yet reached."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+
+def learn(
+    logs: str | Path | Sequence[str | Path],
+    *,
+    driver: str | None = None,
+    hierarchy: str | Path | None = None,
+    threads: int | None = None,
+    checkpoint: str | Path | None = None,
+    observer: Observer | None = None,
+    **settings: Any,
+) -> Agent:
+    """Learn an agent from recordings or tidy logs of one driver; `settings` are those of `Settings`.
+
+    The result does not depend on `threads`. With `checkpoint`, a run that was killed goes on from that file.
+    """
+    paths = [Path(log) for log in ([logs] if isinstance(logs, str | Path) else logs)]
+    if not paths:
+        raise InputError("logs", "give at least one")
+    learner = Learner(validate(Settings, settings, "settings"), hierarchy, threads, observer)
+    tracks = only_driver(tracks_by_driver(paths, driver), paths)
+    return learner.learn(tracks, paths, Path(checkpoint) if checkpoint else None)
+
+
+def source_of(path: Path) -> Source:
+    with path.open("rb") as file:
+        return Source(file=path.name, sha256=hashlib.file_digest(file, "sha256").hexdigest())
+
+
+class Learner:
+    def __init__(
+        self,
+        settings: Settings,
+        hierarchy: str | Path | None = None,
+        threads: int | None = None,
+        observer: Observer | None = None,
+    ) -> None:
+        self.settings = settings
+        self._hierarchy: Hierarchy = with_added_contexts(
+            load_hierarchy(hierarchy) if hierarchy else default_hierarchy()
+        )
+        self._threads = threads or os.cpu_count() or 1
+        self._observer = observer or Observer()
+
+    def learn(self, tracks: list[Track], logs: Sequence[Path], checkpoint: Path | None = None, name: str = "") -> Agent:
+        """An agent from tracks at 10 Hz, which came from `logs`."""
+        settings, source = self.settings, ", ".join(map(str, logs))
+        if sum((track["speed"] > STANDING).sum() for track in tracks) < LEAST_MOVING_STEPS:
+            raise InputError(source, f"{tracks[0].driver!r} drives for under 3 s in it, so there is nothing to learn")
+        if (settings.model == "nn" or settings.steering == "neural") and (cause := why_no_steering(tracks)):
+            raise InputError(source, f"a network cannot learn to steer from it: {cause}")
+        drives = drives_of(tracks)
+        origin = Origin(
+            driver=name or tracks[0].driver,
+            simulated=all(track.simulated for track in tracks),
+            logs=tuple(map(source_of, logs)),
+            safsim=version("safsim"),
+            settings=settings.model_dump(),
+        )
+        origin = self._noted(origin, [] if settings.model == "nn" else coverage_notes(drives))
+        if settings.model == "cxbr":
+            file = self._evolve(drives, origin, checkpoint, source)
+        elif settings.model == "idm":
+            from .idm import calibrate_idm  # scipy's optimisers take long to import
+
+            self._observer.progress(0, "calibrating IDM")
+            speed, habits = calibrate_idm(drives, settings.seed)
+            file = _file(origin, speed=speed, habits=habits)
+        else:
+            self._observer.progress(0, "training the networks")
+            networks = learn_networks(tracks, settings.seed, settings.variant, self._threads)
+            file = _file(origin, speed=networks.speed, habits=networks.habits, steering=networks.steering)
+        if settings.steering == "neural" and settings.model != "nn":
+            self._observer.progress(0.95, "training the steering network")
+            steering = learn_steering(tracks, settings.seed, settings.variant, self._threads)
+            file = file.model_copy(update={"steering": steering})
+        agent = self._measured(file, drives)
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        return agent
+
+    def _noted(self, origin: Origin, notes: Sequence[str]) -> Origin:
+        for note in notes:
+            self._observer.note(note)
+        return origin.model_copy(update={"notes": (*origin.notes, *notes)})
+
+    def _evolve(self, drives: list[Drive], origin: Origin, checkpoint: Path | None, source: str) -> AgentFile:
+        gencl = GenCL(drives, self._hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
+        plan, state = gencl.plan, gencl.first_state
+        if not plan.stages:
+            raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
+        origin = self._noted(origin, list(_unexercised(state.draft.base, [context.name for context in plan.learned])))
+        inputs = hashlib.sha256((origin.model_dump_json() + self._hierarchy.model_dump_json()).encode()).hexdigest()
+        if checkpoint:
+            state = checkpoints.resume(state, checkpoint, inputs)
+            checkpoints.save(state, checkpoint, inputs)
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            while state.done < len(plan.stages):
+                self._observer.progress(plan.share_done(state.done), str(plan.stages[state.done]))
+                state = gencl.advance(state, pool)
+                if checkpoint:
+                    checkpoints.save(state, checkpoint, inputs)
+        except KeyboardInterrupt:
+            note = f"Learning was interrupted after {state.done} of {len(plan.stages)} stages; this is the best so far."
+            origin = origin.model_copy(update={"settings": origin.settings | {UNFINISHED: True}})
+            file = _file(self._noted(origin, [note]), speed=state.draft.base, habits=state.draft.habits)
+            raise Interrupted(Agent(file)) from None
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return _file(self._noted(origin, state.notes), speed=state.draft.base, habits=state.draft.habits)
+
+    def _measured(self, file: AgentFile, drives: list[Drive]) -> Agent:
+        """The agent with its fit and its driver's variability, both from a replay of the file as it will be saved."""
+        result = evaluate_on(Agent.from_json(Agent(file).to_json()), drives)
+        fit = {name: value for name, value in result.figures.items() if "rms" in name}
+        origin = file.origin.model_copy(update={"fit": fit})
+        if not result.figures["finished"] or result.figures.get("collisions"):
+            fault = "hits its leader" if result.figures["finished"] else "does not reach the end"
+            origin = self._noted(origin, [f"The agent {fault} when it drives its own log."])
+        drift = {} if file.speed.kind == "neural" else variability(drives, result.own_drives)
+        file = file.model_copy(update={"origin": origin, "habits": file.habits.model_copy(update=drift)})
+        return Agent.from_json(Agent(file).to_json())
+
+
+def _file(origin: Origin, **parts: Any) -> AgentFile:
+    return AgentFile(name=origin.driver[:200], origin=origin, **parts)
+
+
+def _unexercised(base: ContextBase, learned: list[str]) -> Iterator[str]:
+    names = [each.name for each in walk(base.contexts) if each.name not in learned and each.action != SUB_CONTEXT]
+    if names:
+        falls = "it falls" if len(names) == 1 else "they fall"
+        yield f"The log never exercised {', '.join(names)}, so {falls} back to doctrine."
