@@ -38,7 +38,7 @@ class RecordingWriter:
         self.path = path
         with self._writing():
             self._file = path.open("wb" if overwrite else "xb")
-            self._mcap = Writer(self._file)
+            self._mcap = Writer(self._file, enable_data_crcs=True)
             self._mcap.start(profile=_PROFILE)
             self._mcap.add_metadata(_PROFILE, {"format_version": str(FORMAT_VERSION)})
             self._mcap.add_attachment(0, 0, _SCENARIO, "application/json", scenario.encode())
@@ -102,6 +102,7 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.whole = False  # it has its footer
+        self._last_chunk_end = 0
         version, scenario, operators = None, None, []
         with self._reading():
             for record in self._records():
@@ -116,6 +117,8 @@ class Recording:
                         operators.append(Operator(name=fields["name"], entity=int(fields["entity"]), scripted=scripted))
                     case mcap_records.Attachment() if record.name == _SCENARIO:
                         scenario = record.data.decode()
+                    case mcap_records.Chunk():
+                        self._last_chunk_end = self._position
                     case mcap_records.Footer():
                         self.whole = True
         if version is None or scenario is None:
@@ -156,7 +159,13 @@ class Recording:
             elif record.uncompressed_size > _CHUNK_LIMIT_BYTES:
                 raise McapError("chunk over the limit")
             else:
-                yield from breakup_chunk(record, validate_crc=True)
+                try:
+                    contents = breakup_chunk(record, validate_crc=True)
+                except _DAMAGE:
+                    if self.whole or self._position < self._last_chunk_end:
+                        raise
+                    return  # a power cut can leave the last chunk at full length, but only partly written
+                yield from contents
 
     def _records(self) -> Iterator[mcap_records.McapRecord]:
         with self.path.open("rb") as file:
@@ -166,7 +175,8 @@ class Recording:
             was_closed = file.tell() > 0 and file.read() == MCAP0_MAGIC
             file.seek(0)
             try:
-                for record in StreamReader(file, emit_chunks=True, record_size_limit=_CHUNK_LIMIT_BYTES).records:
+                reader = StreamReader(file, emit_chunks=True, validate_crcs=True, record_size_limit=_CHUNK_LIMIT_BYTES)
+                for record in reader.records:
                     self._position = file.tell()
                     yield record
             except (EndOfFile, struct.error, UnicodeDecodeError):

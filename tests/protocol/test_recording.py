@@ -3,8 +3,6 @@ import contextlib
 import msgpack
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from mcap.reader import make_reader
 from mcap.writer import Writer
 from safsim.protocol import recording
@@ -67,15 +65,20 @@ def test_a_file_cut_anywhere_gives_all_that_was_synced(written, tmp_path):
         assert not read.whole
 
 
-@given(st.data())
-def test_damage_gives_one_clear_error_or_the_true_observations(written, data):
-    path = written[0]
-    content = bytearray(path.read_bytes())
-    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
-    damaged = path.with_name("damaged.mcap")
-    damaged.write_bytes(content)
-    with contextlib.suppress(InputError):
-        assert Recording(damaged).observations()["sequence"].tolist() == [0, 1, 2]
+def test_a_tail_of_zeros_from_a_power_cut_costs_only_the_last_chunk(written, tmp_path):
+    path, sizes = written
+    (tmp_path / "cut.mcap").write_bytes(path.read_bytes()[: sizes[1] + 70] + bytes(4096))
+    assert Recording(tmp_path / "cut.mcap").observations()["sequence"].tolist() == [0, 1]
+
+
+def test_a_damaged_byte_gives_one_clear_error_or_the_true_content(written, tmp_path):
+    content, damaged = written[0].read_bytes(), tmp_path / "damaged.mcap"
+    for place in [*written[1], *range(0, written[1][-1], 7)]:
+        damaged.write_bytes(content[:place] + bytes([content[place] ^ 1 << place % 8]) + content[place + 1 :])
+        with contextlib.suppress(InputError):
+            read = Recording(damaged)
+            assert (read.scenario, read.operators) == ('{"name": "city"}', (STAND_IN,)), place
+            assert read.observations()["sequence"].tolist() == [0, 1, 2], place
 
 
 @pytest.mark.parametrize(
