@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import ValidationError
+
 from ..protocol import messages
 from ..protocol.classes import ENTITIES
 from ..protocol.counters import Counters
-from ..protocol.errors import SafsimError
+from ..protocol.errors import InputError, SafsimError
 from ..protocol.files import check_output
 from ..protocol.records import state_digest
 from .logs import log
@@ -34,12 +36,12 @@ class Injection:
     near: tuple[float, float] | None = None  # m east and north
     observed: bool = False  # publish what it observes, as a station does
 
-    def command(self, request: int) -> messages.Create:
-        near = self.near and (float(self.near[0]), float(self.near[1]))
-        agent = self.agent.to_json()
-        return messages.Create(
-            request=request, step=self.step, agent=agent, vehicle=self.vehicle, near=near, observed=self.observed
-        )
+    def command(self, request: int = 0) -> messages.Create:
+        fields = vars(self) | {"agent": self.agent.to_json(), "request": request}
+        try:
+            return messages.Create.model_validate(fields, strict=False)
+        except ValidationError as error:
+            raise InputError("injection", messages.first_problem(error)) from None
 
 
 @dataclass(frozen=True)
@@ -92,14 +94,16 @@ def run_exercise(
     parts = scenario.federation.federates if federates is None else federates
     if not 1 <= parts <= SAF_LIMIT:
         raise SafsimError(f"an exercise has 1 to {SAF_LIMIT} SAF federates, not {parts}")
+    if outside := [each.step for each in injections if not 0 <= each.step <= scenario.steps]:
+        raise SafsimError(f"an agent cannot be injected at step {outside[0]} of an exercise of {scenario.steps} steps")
     if record:
         check_output(record, overwrite)
+    commands = [messages.encode(injection.command(number)) for number, injection in enumerate(injections)]
     roles = _roles(scenario, parts, record, overwrite)
     with Processes() as processes:
         processes.start(_RTI, "rti")
         for name, (role, _) in roles.items():
             processes.start(name, role)
-        commands = [messages.encode(injection.command(number)) for number, injection in enumerate(injections)]
         settings = {"address": address, "lockstep": lockstep, "last_step": scenario.steps, "expect": [*roles, *expect]}
         processes.order(_RTI, {**settings, "scenario": scenario.to_json(), "commands": commands})
         run = _Run(processes)
@@ -116,7 +120,7 @@ def run_exercise(
     return summary
 
 
-def _roles(scenario: "Scenario", parts: int, record: Path | None, overwrite: bool) -> dict[str, tuple[str, dict]]:
+def _roles(scenario: "Scenario", parts: int, record: Path | None, overwrite: bool) -> dict[str, tuple[str, Any]]:
     """Each federate's role and orders, by its name."""
     shares = [(f"saf-{part + 1}", "saf", {"part": part, "parts": parts}) for part in range(parts)]
     seats = [(f"station-{seat + 1}", "station", {"seat": seat}) for seat in range(len(scenario.operators))]
@@ -136,7 +140,7 @@ class _Run:
     interrupted: bool = False
     failure: str | None = None  # the first, since later ones usually follow from it
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
-    answers: dict[int, dict[str, Any]] = field(default_factory=dict)
+    injected: dict[int, int] = field(default_factory=dict)  # entities, by the number of their injection
 
     def note(self, event: Event) -> None:
         match event.kind:
@@ -145,8 +149,10 @@ class _Run:
             case "log" if self.began or not (self.failure or self.interrupted):
                 level, fields = event.value
                 getattr(log, level)(**fields)
-            case "answer":
-                self.answers[event.value["request"]] = event.value
+            case "answer" if event.value["done"]:
+                self.injected[event.value["request"]] = event.value["entity"]
+            case "answer" if not self.interrupted:
+                self._fail(f"an agent could not be injected: {event.value['reason']}")
             case "result":
                 self.results[event.name] = event.value
                 if event.name == _RTI:
@@ -168,9 +174,6 @@ class _Run:
         if _RTI not in self.results or (self.interrupted and not simulators):
             raise KeyboardInterrupt
         outcome = self.results[_RTI]
-        refusals = [answer["reason"] for answer in self.answers.values() if not answer["done"]]
-        if refusals and not self.interrupted:
-            raise SafsimError(f"an agent could not be injected: {refusals[0]}")
         evicted = [name for name in names if name in outcome["evicted"] or name not in self.results]
         states = ENTITIES.unpack(b"".join(result["states"] for result in simulators))
         return Summary(
@@ -180,7 +183,7 @@ class _Run:
             state_digest=None if evicted or {*outcome["behind"]} & {*names} else state_digest(states),
             stand_ins=[operator.name for operator in scenario.operators],
             recording=record,
-            injected=[answer["entity"] for _, answer in sorted(self.answers.items()) if answer["done"]],
+            injected=[entity for _, entity in sorted(self.injected.items())],
             evicted=evicted,
             interrupted=self.interrupted,
             faults=dict(sum((Counter(result["faults"]) for result in self.results.values()), Counter())),

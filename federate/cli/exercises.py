@@ -1,6 +1,7 @@
 """Commands that run exercises."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
+PATIENCE_S = 5.0  # how long a command waits for an exercise to answer
 
 
 @commands.command()
@@ -67,6 +69,30 @@ def run(
         sys.exit(INTERRUPTED)
     if summary.evicted:
         raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
+
+
+@commands.command()
+def inject(
+    agent: Annotated[Path, typer.Argument(help="An agent file.")],
+    join: Annotated[str, typer.Option(metavar="ADDRESS", help="The address that `safsim run` printed.")],
+    vehicle: Annotated[str, typer.Option(metavar="TYPE", help="The type of vehicle that it drives.")] = "car",
+    near: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="X Y", help="Where it starts, in metres east and north.")
+    ] = None,
+) -> None:
+    """Add a vehicle driven by an agent to a running exercise."""
+    from ...entities import load_agent
+    from ..base import Federate
+    from ..launcher import Injection
+    from ..logs import log_to_terminal
+
+    log_to_terminal()
+    command = Injection(load_agent(agent), vehicle=vehicle, near=near).command()
+    with Federate(join, f"inject-{os.getpid()}", patience_s=PATIENCE_S) as instructor:
+        answer = instructor.ask(command)
+    if not answer.done:
+        raise SafsimError(f"{agent} could not be injected: {answer.reason}")
+    print(f"Injected {agent} as entity {answer.entity}, at {answer.step * STEP_S:.1f} s")
 
 
 def _describe(scenario: "Scenario", lockstep: bool) -> str:

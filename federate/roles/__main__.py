@@ -4,6 +4,7 @@ Its orders come as one msgpack map on standard input, and the end of that input 
 the launcher is killed. It reports on standard output, as a stream of msgpack pairs of a kind and a value.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -16,7 +17,10 @@ from .tether import Tether
 def main(role: str) -> None:
     tether = Tether()
     try:
-        module = importlib.import_module(f".{role}", __package__)  # while the launcher waits for the RTI's address
+        gc.disable()  # imports make no garbage, and searching them for it would slow start-up and later steps
+        module = importlib.import_module(f".{role}", __package__)
+        gc.freeze()
+        gc.enable()
         tether.report("result", module.play(tether, **tether.orders()))
     except SafsimError as error:
         tether.report("error", str(error))

@@ -25,7 +25,8 @@ class Saf(Simulator[traffic.Fleet]):
             self.publishes = (*self.publishes, SIGNALS)
 
     def build(self, scenario: Scenario) -> traffic.Fleet:
-        threads = max(vars(config)["NUMBA_NUM_THREADS"] // self._parts, 1)
+        cores = vars(config)["NUMBA_NUM_THREADS"]  # unlike os.cpu_count(), only those that this process may use
+        threads = max(cores // self._parts, 1)
         return traffic.Fleet(scenario, self._part, self._parts, lockstep=self.lockstep, threads=threads)
 
     def step(self) -> None:

@@ -4,6 +4,8 @@ import dataclasses
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
+from numba.core.registry import cpu_target
+
 from ...entities.traffic import Fleet, Seat
 from ...protocol.classes import COLLISIONS, ENTITIES, OBSERVATIONS
 from ...scenarios import Scenario
@@ -27,6 +29,8 @@ class Simulator(Federate, ABC, Generic[Vehicles]):
     def prepare(self) -> None:
         scenario = Scenario.from_json(self.scenario, self.address)
         if not self.compiles_first:
+            numba_context: Any = cpu_target.target_context
+            numba_context.refresh()  # numba's own start-up is most of a warm build, and need not wait
             self.wait_for(COMPILED)
         self.vehicles = self.build(scenario)
         self.reach(COMPILED)

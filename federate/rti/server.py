@@ -83,6 +83,8 @@ class Rti:
                     self._clock.run()
             seconds = 0.0 if self._began is None else time.monotonic() - self._began
             behind = [seat.member.name for seat in self._clock.behind()]
+            if behind:
+                self._faults.note("unfinished", f"{', '.join(behind)} had not finished the last step at the end")
             self._end(on_progress)
             return Outcome(max(self._clock.step, 0), seconds, self._evicted, behind, dict(self._faults))
         finally:

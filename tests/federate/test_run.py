@@ -1,0 +1,240 @@
+"""Whole exercises, as `safsim run` starts them."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safsim.entities import doctrine_agent
+from safsim.entities.traffic import Exercise
+from safsim.federate.launcher import Injection, run_exercise
+from safsim.federate.roles.saf import Saf
+from safsim.protocol.errors import SafsimError
+from safsim.protocol.recording import Recording
+from safsim.protocol.records import state_digest
+from safsim.scenarios import Scenario, load_scenario
+
+SAFSIM = [sys.executable, "-P", "-c", "from safsim.federate.cli.main import main; main()"]
+DOCS = Path(__file__).parents[2] / "docs"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+
+
+def safsim(*arguments, cwd=None):
+    return subprocess.run([*SAFSIM, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False)
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+@pytest.fixture
+def under_way(tmp_path):
+    """A real-time exercise that has observations on disk, and its processes' ids by role."""
+    path = tmp_path / "a.mcap"
+    command = [*SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
+        try:
+            while launcher.poll() is None:
+                with contextlib.suppress(SafsimError):
+                    if len(Recording(path).observations()):
+                        break
+                time.sleep(0.05)
+            children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+            roles = {Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]: int(pid) for pid in children}
+            assert set(roles) == {"rti", "saf", "station", "recorder"}
+            yield launcher, roles, path
+            assert not any(map(is_running, roles.values()))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(launcher.pid, signal.SIGKILL)
+
+
+def assert_whole(path):
+    recording = Recording(path)
+    sequence = recording.observations()["sequence"]
+    assert recording.whole and sequence.tolist() == list(range(len(sequence)))
+    assert [file.name for file in path.parent.iterdir()] == [path.name]
+
+
+def test_the_digest_follows_the_seed_and_not_the_number_of_processes():
+    def run(seed, federates):
+        options = ["--vehicles", 60, "--duration", 30, "--seed", seed, "--federates", federates]
+        done = safsim("run", "city", "--lockstep", "--no-browser", "--json", *options)
+        assert done.returncode == 0 and len(done.stderr.splitlines()) == 1, done.stderr
+        return json.loads(done.stdout)
+
+    one, three, other = run(5, 1), run(5, 3), run(6, 1)
+    assert one["state_digest"] == three["state_digest"] != other["state_digest"]
+    assert one.pop("stepping_seconds") > 0 and three.pop("stepping_seconds") > 0
+    assert one == three
+    assert one["vehicle_steps"] >= 60 * 300 and one["mean_speed"] > 1 and one["collisions"] == 0
+
+
+def test_a_recording_holds_what_the_world_did_without_a_federation(tmp_path):
+    scenario = load_scenario("road-march", duration=20)
+    summary = run_exercise(scenario, lockstep=True, record=tmp_path / "drive.mcap")
+    exercise, observed = Exercise(scenario), []
+    for _ in range(scenario.steps):
+        exercise.step()
+        observed.append(exercise.seats[0].observations.tobytes())
+
+    recording = Recording(tmp_path / "drive.mcap")
+    assert Scenario.from_json(recording.scenario, "recording").to_json() == scenario.to_json()
+    assert [(each.entity, each.scripted) for each in recording.operators] == [(scenario.operator_id(0), True)]
+    assert recording.observations().tobytes() == b"".join(observed)
+    last = np.concatenate([batch.records for batch in recording.batches("entity_state") if batch.step == 200])
+    assert state_digest(last) == state_digest(exercise.states) == summary.state_digest
+    for example in examples("recordings.md"):
+        done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert re.search(r"200 observations|^20\.0 \[", done.stdout, re.M)
+
+
+def test_an_exercise_ends_when_its_operators_have_arrived(tmp_path):
+    (tmp_path / "short.toml").write_text("""
+        version = 1
+        duration = 300
+        ends_with_operators = true
+        map.roads = [{ points = [[0, 0], [200, 0]] }, { points = [[0, 50], [100, 50]] }]
+        operators = [{ name = "far", route = [[0, 0], [200, 0]] }, { name = "near", route = [[0, 50], [100, 50]] }]
+    """)
+    scenario = load_scenario(tmp_path / "short.toml")
+    exercise, steps = Exercise(scenario), 0
+    while not exercise.finished:
+        exercise.step()
+        steps += 1
+    assert run_exercise(scenario, lockstep=True).steps == steps + 2 < scenario.steps
+
+
+def test_an_injected_agent_appears_at_its_step_and_drives(tmp_path):
+    injection = Injection(doctrine_agent(), step=30)
+    scenario = load_scenario("city", vehicles=10, duration=20)
+    summary = run_exercise(scenario, lockstep=True, federates=2, injections=[injection], record=tmp_path / "a.mcap")
+    batches = Recording(tmp_path / "a.mcap").batches("entity_state")
+    track = [
+        (each.step, state) for each in batches for state in each.records[each.records["id"] == summary.injected[0]]
+    ]
+    assert [step for step, _ in track] == list(range(30, 201))
+    assert max(state["speed"] for _, state in track) > 3
+
+
+def test_a_refused_injection_is_an_error():
+    with pytest.raises(SafsimError, match=r"could not be injected.*hovercraft"):
+        scenario = load_scenario("city", vehicles=4, duration=1)
+        run_exercise(scenario, lockstep=True, injections=[Injection(doctrine_agent(), vehicle="hovercraft")])
+
+
+def test_the_examples_in_the_guide_run(federation, capsys):
+    from_python, camera, instructor = examples("federation.md")
+    exec(from_python, {})
+    assert re.fullmatch(r"\[\d+\] \d+\.\d+\n", capsys.readouterr().out)
+
+    def output_of(example, scenario, **settings):
+        guests = []
+        summary = run_exercise(
+            scenario, on_address=lambda address: guests.append(federation.spawn(example, address)), **settings
+        )
+        assert "malformed" not in summary.faults
+        return guests[0].communicate(timeout=60)[0]
+
+    caught = output_of(camera, load_scenario("city", vehicles=20, duration=20), lockstep=True, expect=["camera"])
+    assert 0 < int(caught.removesuffix(" vehicles caught\n")) <= 21
+    done, steps_later = output_of(instructor, load_scenario("city", vehicles=5, duration=60)).split()
+    assert done == "True" and int(steps_later) >= 20
+
+
+def test_an_agent_is_injected_from_the_shell(federation, tmp_path):
+    (tmp_path / "anna.json").write_text(doctrine_agent().to_json())
+    scenario = load_scenario("city", vehicles=2, duration=600).to_json()
+    saf = Saf(federation.open(scenario=scenario, expect=["saf"]))
+    running = federation.start(saf)
+    done = safsim("inject", "anna.json", "--join", federation.address, "--near", 100, 0, cwd=tmp_path)
+    federation.rti.stop()
+    running.result(60)
+    (entity,) = re.findall(r"Injected anna\.json as entity (\d+)", done.stdout)
+    assert int(entity) in saf.vehicles.states["id"] and len(saf.vehicles.states) == 3
+
+
+def test_a_recording_is_replaced_only_when_asked(tmp_path):
+    (tmp_path / "a.mcap").write_text("precious")
+    command = ["run", "road-march", "--lockstep", "--duration", 1, "--record", "a.mcap"]
+    refused = safsim(*command, cwd=tmp_path)
+    assert refused.returncode == 1
+    assert refused.stderr == "safsim: a.mcap: already exists; choose another name, or pass --overwrite\n"
+    assert (tmp_path / "a.mcap").read_text() == "precious"
+    replaced = safsim(*command, "--overwrite", cwd=tmp_path)
+    assert "scripted stand-in" in replaced.stderr and "Recorded in a.mcap" in replaced.stdout
+    assert_whole(tmp_path / "a.mcap")
+
+
+def test_a_failure_in_a_child_is_one_error_and_costs_no_recording(tmp_path):
+    (tmp_path / "a.mcap").write_text("precious")
+    (tmp_path / "anna.json").write_text('{"format": "something else"}')
+    done = safsim(
+        "run", "city", "--agent", "anna.json", "--federates", 2, "--record", "a.mcap", "--overwrite", cwd=tmp_path
+    )
+    assert (done.returncode, done.stdout) == (1, "")
+    assert re.fullmatch(r"(city in real time.*\n)?safsim: .*anna\.json.*\n", done.stderr)
+    assert (tmp_path / "a.mcap").read_text() == "precious"
+
+
+@linux_only
+def test_ctrl_c_ends_every_process_with_the_recording_whole(under_way):
+    launcher, _, path = under_way
+    os.killpg(launcher.pid, signal.SIGINT)  # as a terminal does
+    output, errors = launcher.communicate(timeout=30)
+    summary = json.loads(output)
+    assert (launcher.returncode, summary["interrupted"], summary["evicted"]) == (130, True, []), errors
+    assert len(Recording(path).observations()) == summary["steps"]
+    assert_whole(path)
+
+
+@linux_only
+def test_a_killed_launcher_leaves_no_orphan(under_way):
+    launcher, roles, path = under_way
+    launcher.kill()
+    deadline = time.monotonic() + 30
+    while any(map(is_running, roles.values())) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert_whole(path)
+
+
+@linux_only
+def test_a_killed_rti_is_one_error_with_the_recording_whole(under_way):
+    launcher, roles, path = under_way
+    os.kill(roles["rti"], signal.SIGKILL)
+    errors = launcher.communicate(timeout=30)[1]
+    assert errors.splitlines()[-1] == "safsim: the process rti ended unexpectedly (killed by signal 9)"
+    assert_whole(path)
+
+
+@linux_only
+def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
+    launcher, roles, path = under_way
+    os.kill(roles["saf"], signal.SIGKILL)
+    assert any("saf-1 fell silent and was evicted" in line for line in launcher.stderr)
+    before = len(Recording(path).observations())
+    while len(Recording(path).observations()) < before + 10:
+        time.sleep(0.05)
+    launcher.terminate()
+    summary = json.loads(launcher.communicate(timeout=30)[0])
+    assert (summary["evicted"], summary["state_digest"]) == (["saf-1"], None)
+    assert_whole(path)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, safsim.federate.cli.main; print(*{'numpy', 'zmq', 'numba', 'structlog'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
