@@ -28,6 +28,8 @@ SHORTEST_LEG_M = 25  # unless that makes a leg shorter than this
 SHORTEST_LINE_M = 6  # of track, to take a direction from
 TAIL_M = 20.0  # a driver is still straightening up this far from a turn
 SAME_WAYPOINT_M = 8.0  # logged sightings that agree within this are of one waypoint
+SAME_HEADING = 0.05  # rad
+SIGHTINGS = 50  # the last of a logged waypoint, which place it
 
 
 class Line(NamedTuple):
@@ -118,13 +120,18 @@ def _logged_route(track: Track) -> np.ndarray:
     before, offset = track["segment_heading"], track["centre_offset"]
     after = np.where(np.isnan(track["next_heading"]), before, track["next_heading"])
     ahead = np.sqrt(np.maximum(track["waypoint_distance"] ** 2 - offset**2, 0))
-    waypoint = (
-        np.c_[track["x"], track["y"]] + ahead[:, None] * unit(before) - offset[:, None] * unit(before + np.pi / 2)
-    )
+    abreast = np.c_[track["x"], track["y"]] - offset[:, None] * unit(before + np.pi / 2)
+    waypoint = abreast + ahead[:, None] * unit(before)
     moved = np.hypot(*np.diff(waypoint, axis=0).T) > SAME_WAYPOINT_M
-    turned = np.abs(wrapped(np.diff([before, after]))).max(axis=0) > 0.01
-    bounds = [0, *(np.flatnonzero(moved | turned) + 1), len(track)]
-    return np.array([(*np.median(waypoint[a:b], axis=0), before[b - 1], after[b - 1]) for a, b in pairwise(bounds)])
+    turned = np.diff(np.round(np.unwrap([before, after]) / SAME_HEADING)).any(axis=0)
+    legs = []
+    for first, stop in pairwise([0, *(np.flatnonzero(moved | turned) + 1), len(track)]):
+        last = stop - 1
+        if stop < len(track) and ahead[last] > SHORTEST_LEG_M:  # the road curved away, or the route was changed
+            legs.append((*abreast[last], before[(first + last) // 2], before[stop]))
+        else:
+            legs.append((*np.median(waypoint[max(first, stop - SIGHTINGS) : stop], axis=0), before[last], after[last]))
+    return np.array(legs)
 
 
 def _inferred_waypoints(line: Line) -> np.ndarray:
@@ -132,16 +139,11 @@ def _inferred_waypoints(line: Line) -> np.ndarray:
     points, turns = line.points, turns_of(line)
     ends = [0, *(place for turn in turns for place in (turn.start, turn.stop - 1)), len(points) - 1]
     stretches = [_kinks(points, start, stop) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
-    waypoints, leaving = [], None
-    for kinks, turn in zip(stretches, [None, *turns], strict=True):
-        first = _fit(points, kinks[0], kinks[1], turn is not None, len(kinks) == 2 and kinks is not stretches[-1])
-        waypoints += (
-            _corner(line, leaving, first, turn.start, turn.stop) if turn and leaving else [_foot(first, points[0])]
-        )
-        waypoints += [points[kink] for kink in kinks[1:-1]]
-        leaving = first if len(kinks) == 2 else _fit(points, kinks[-2], kinks[-1], False, kinks is not stretches[-1])
-    assert leaving is not None
-    return np.array([*waypoints, _foot(leaving, points[-1])])
+    waypoints = [_foot(_fit(points, *stretches[0][:2]), points[0]), *points[stretches[0][1:-1]]]
+    for turn, (before, after) in zip(turns, pairwise(stretches), strict=True):
+        waypoints += _corner(line, _fit(points, *before[-2:]), _fit(points, *after[:2]), turn.start, turn.stop)
+        waypoints += list(points[after[1:-1]])
+    return np.array([*waypoints, _foot(_fit(points, *stretches[-1][-2:]), points[-1])])
 
 
 def _kinks(points: np.ndarray, start: int, stop: int) -> list[int]:
@@ -158,14 +160,15 @@ def _kinks(points: np.ndarray, start: int, stop: int) -> list[int]:
     return kinks
 
 
-def _fit(points: np.ndarray, start: int, stop: int, after_turn: bool = False, before_turn: bool = False) -> _Straight:
-    """The straight nearest to a stretch, trusting its points less the closer they are to a turn."""
-    missing = max(SHORTEST_LINE_M - (stop - start), 0)
-    start = max(min(start - missing // 2, len(points) - 1 - SHORTEST_LINE_M), 0) if missing else start
-    stretch = points[start : start + SHORTEST_LINE_M + 1 if missing else stop + 1]
-    metres = np.arange(len(stretch), dtype=float)
-    clear = np.minimum(metres + 1 if after_turn else TAIL_M, len(stretch) - metres if before_turn else TAIL_M)
-    weights = np.broadcast_to(np.minimum(clear, TAIL_M) ** 2, len(stretch))
+def _fit(points: np.ndarray, start: int, stop: int) -> _Straight:
+    """The straight nearest to a stretch, trusting its points less the closer they are to the bends that end it."""
+    if stop - start < SHORTEST_LINE_M:
+        start = max(min((start + stop - SHORTEST_LINE_M) // 2, len(points) - 1 - SHORTEST_LINE_M), 0)
+        stop = start + SHORTEST_LINE_M
+    stretch, metres = points[start : stop + 1], np.arange(stop + 1 - start)
+    since = metres + (1 if start > 0 else TAIL_M)
+    until = metres[::-1] + (1 if stop < len(points) - 1 else TAIL_M)
+    weights = np.minimum(since, until).clip(max=TAIL_M) ** 2
     centre, along = np.average(stretch, 0, weights), metres - np.average(metres, 0, weights)
     east, north = np.average((stretch - centre) * along[:, None], 0, weights)
     return _Straight(centre, float(np.arctan2(north, east)))

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ...protocol.documents import Model
-from ..cxbr.contexts import ContextBase
+from ..cxbr.contexts import FREE_ROAD, ContextBase
 from ..cxbr.hierarchy import default_hierarchy
 from ..doctrine import Doctrine, Positive, WaypointSteering
 from ..programs.assembler import Listing
@@ -98,8 +98,7 @@ class NeuralSteering(_NeuralModel):
 class NeuralSpeed(_NeuralModel):
     """Its network gives the change of speed each second. Doctrine sees to lights and leaders, which it cannot see."""
 
-    top_share: float = Field(default=1.0, gt=0, le=100)  # of the ordered speed: it never speeds up beyond this
-    doctrine: Doctrine = Doctrine()
+    doctrine: Doctrine = Doctrine()  # its limit_factor and turn_grip also bound the network
 
     def inputs(self) -> dict[str, Expression]:
         return self._inputs("speed_limit")
@@ -109,9 +108,9 @@ class NeuralSpeed(_NeuralModel):
         # It sees its speed only as a share of the order, so under a faster one it would not slow enough for a corner.
         in_corner = "turn_grip * turn_length / max(abs(corner_angle), 0.001)"
         for_corner = f"sqrt({in_corner} + 2 * comfortable_braking * max(waypoint_distance - turn_length, 0))"
-        ceiling = f"min(top_share * speed_limit, {for_corner})"
+        ceiling = f"min(limit_factor * speed_limit, {for_corner})"
         bounded = f"clamp(output, {CRAWL} - speed, max({ceiling} - speed, -2 * comfortable_braking))"
-        values = {"output": self._output(self.inputs(), weights), "top_share": self.top_share}
+        values = {"output": self._output(self.inputs(), weights)}
         return substitute(parse(bounded), values | self.doctrine.model_dump())
 
     def context_base(self) -> ContextBase:
@@ -123,4 +122,6 @@ class NeuralSpeed(_NeuralModel):
         return self.context_base().context_names
 
     def listing(self) -> Listing:
-        return self.context_base().listing() | {"speed_network": self.acceleration()}
+        # The rules for lights and leaders balance against doctrine's own free road; then the lower acceleration wins.
+        own = {"speed_network": self.acceleration(), FREE_ROAD: self.doctrine.rules("cruise")["action"]}
+        return self.context_base().listing() | own

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...entities.agent import ACTION_ROWS, YAW_RATE
 from ...entities.neural import operations
-from ...entities.neural.networks import INPUTS, ROW, UNITS
+from ...entities.neural.networks import INPUTS, ROW, UNITS, WIDEST_HEADING, WIDEST_OFFSET_M
 from ...entities.programs.assembler import Listing, assemble
 from ...entities.programs.expression import Expression
 from ...entities.programs.lanes import NO_DRAWS, decide_lanes
@@ -22,6 +22,7 @@ LEARNING_RATE = 0.03
 
 # Each pattern is pushed off the driver's line and speed by about this much, and its target leads back.
 OFFSET_M, HEADING_RAD, SPEED_SHARE = 1.0, 0.15, 0.15
+FAR_SHARE, FAR_OFF = 0.1, np.array([[WIDEST_OFFSET_M], [WIDEST_HEADING]])  # and some as far as a network is ever given
 RETURN_M, RETURN_S = 10.0, 2.0
 
 _sigmoid = scalar(operations.sigmoid)
@@ -40,6 +41,8 @@ def patterns_of(episodes: Sequence[Episode], random: np.random.Generator) -> Pat
     for episode in episodes:
         stations = episode.stations
         offset, heading, haste = random.normal(0, [OFFSET_M, HEADING_RAD, SPEED_SHARE], (len(stations), 3)).T
+        far = random.random(len(stations)) < FAR_SHARE
+        offset, heading = np.where(far, random.uniform(-1, 1, (2, len(far))) * FAR_OFF, (offset, heading))
         points = episode.points + offset[:, None] * unit(stations["heading"] + np.pi / 2)
         columns = observe_route(episode.route, points)[1] | {"heading": stations["heading"] + heading}
         columns |= {"speed": stations["speed"] * (1 + haste), "speed_limit": stations["limit"]}

@@ -81,7 +81,7 @@ def _locate(state: np.ndarray, stations: np.ndarray, at: int) -> None:
 @scalar
 def _measure(state: np.ndarray, earlier: np.ndarray, at: int, measured: np.ndarray) -> None:
     """Between the last two steps, so that what is measured changes smoothly with the constants."""
-    for lane in range(LANES):
+    for lane in range(measured.shape[2]):
         share = (at - earlier[PROGRESS, lane]) / max(state[PROGRESS, lane] - earlier[PROGRESS, lane], 0.01)
         share = min(max(share, -1.0), 2.0)
         measured[LATERAL, at, lane] = earlier[LATERAL, lane] + (state[LATERAL, lane] - earlier[LATERAL, lane]) * share
@@ -160,12 +160,14 @@ def _drive(machine: Machine, code: np.ndarray, episodes: Episodes, measured: np.
             _move(rows, state, stations[nearest].free, episodes.steering_lags[episode])
 
 
-def drive(machine: Machine, code: np.ndarray, episodes: Episodes, trace: np.ndarray = NO_TRACE) -> np.ndarray:
-    """What is measured [2, stations, LANES]; NaN where a vehicle never came.
+def drive(
+    machine: Machine, code: np.ndarray, episodes: Episodes, lanes: int, trace: np.ndarray = NO_TRACE
+) -> np.ndarray:
+    """What is measured [2, stations, lanes] of the first lanes; NaN where a vehicle never came.
 
     A trace [steps, len(COLUMNS) + 2] is filled with the first lane's observations, x and y.
     """
-    measured = np.full((2, len(episodes.stations), LANES), np.nan, np.float32)
+    measured = np.full((2, len(episodes.stations), lanes), np.nan, np.float32)
     machine.rows[: len(COLUMNS)] = np.nan
     _drive(machine, code, episodes, measured, trace)
     return measured
@@ -190,7 +192,8 @@ def drive_route(agent: Agent, track: Track, own_speed: bool = True) -> RouteDriv
         return None
     episodes, points = packed([episode], own_speed), episode.points
     trace = np.full((episodes.most_steps[0], NO_TRACE.shape[1]), np.nan)
-    lateral, speed = drive(new_machine(code_of(agent.program), 0, 0), agent.program.code, episodes, trace)[:, :, 0]
+    machine = new_machine(code_of(agent.program), 0, 0)
+    lateral, speed = drive(machine, agent.program.code, episodes, 1, trace)[:, :, 0]
     reached, free = np.isfinite(lateral), episodes.stations["free"] > 0
     lateral = np.where(reached, lateral, np.hypot(*(points - points[max(reached.sum() - 1, 0)]).T))
     speed_errors = (np.nan_to_num(speed) - episode.stations["speed"])[free]

@@ -1,69 +1,77 @@
 """Made-up episodes in the driver's style, so that the networks hold the road outside their log."""
 
+from itertools import pairwise, product
+
 import numpy as np
 
 from ...entities.neural.networks import CRAWL, TOP_SHARE, WIDEST_HEADING, WIDEST_OFFSET_M
 from ..route import Line, route_through, smoothed, unit
 from .episodes import AROUND_CORNER_M, Episode, Style, stations_on
 
-MADE_UP_WEIGHT = 0.3  # of a metre that is a guess at what the driver would do
-MADE_UP_ANGLES = np.radians(np.outer([1, -1], [10, 25, 45, 70, 90, 110, 135])).ravel()
-MADE_UP_STRAIGHTS = 16
+GUESS_WEIGHT = 0.3  # of a metre that is a guess at what the driver would do
+ANGLES = np.radians(np.outer([1, -1], [10, 25, 45, 70, 90, 110, 135])).ravel()
+# Offset and heading, as shares of the widest that a network is given; and speed, as a share of the cruising speed.
+BAD_STARTS = np.array([(0.95, 0), (0.95, -0.9), (0.5, 0.4), (0, 0.9), (0.3, 0), (0, 0)])
+START_SHARES = np.linspace(-0.4, 1.4, 12).clip(0)
 
 CORNER_WIDTHS = 2.5  # how far a corner reaches, as a multiple of the driver's rounding
 STRAIGHT_M = 25  # on either side of that
 BEYOND_M = 100  # to a waypoint that is to be out of reach
 FASTEST = 40.0  # m/s
 GENTLY = 1.2  # m/s^2, speeding up and slowing down
-RECOVERY_M, RECOVERY_S = 40.0, 2.0  # to be back on the line after a middling bad start, whichever is longer
-SLUGGISH_S = 0.25  # the steering lag in recoveries, which a network with too high a gain cannot bear
-GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))  # spreads the bad starts evenly over offset and heading
+RECOVERY_M, RECOVERY_S = 40.0, 2.0  # to be back on the line after a bad start, whichever is longer
+LAG_S = 0.25  # of the steering in recoveries, which a network with too high a gain cannot bear
 
 
 def made_up_for_steering(style: Style, random: np.random.Generator) -> list[Episode]:
-    """Corners of every angle, and straights begun off the line and askew, each at any speed."""
-    episodes, top_speed = [], min(TOP_SHARE * style.ordered_speed, FASTEST)
-    approach = int(CORNER_WIDTHS * style.rounding) + STRAIGHT_M
-    for angle in MADE_UP_ANGLES:
-        for speed in random.uniform([CRAWL, top_speed / 2], [top_speed / 2, top_speed]):
-            stations, route = _corner(style, random, approach, angle)
-            stations["speed"] = speed
-            episodes.append(Episode(stations, route, (0.0, 0.0, speed)))
-    speeds = random.permutation(np.linspace(CRAWL, top_speed, MADE_UP_STRAIGHTS))
-    for number, (severity, speed) in enumerate(zip(np.linspace(0, 1, MADE_UP_STRAIGHTS), speeds, strict=True)):
-        stations, route = _straight(style, random)
-        offset, heading = severity * unit(number * GOLDEN_ANGLE) * (0.8 * WIDEST_OFFSET_M, 0.9 * WIDEST_HEADING)
-        recovery_m = (0.5 + severity) * max(RECOVERY_M, RECOVERY_S * speed)
-        stations["speed"], stations["weight"] = speed, np.minimum(np.arange(len(stations)) / recovery_m, 1) ** 6
-        episodes.append(Episode(stations, route, (offset, heading, speed), SLUGGISH_S))
+    """Corners of every angle, and straights begun off the line and askew, each taken slowly and fast."""
+    top_speed, episodes = min(TOP_SHARE * style.ordered_speed, FASTEST), []
+    for angle, (slowest, fastest) in product(ANGLES, pairwise([CRAWL, top_speed / 2, top_speed])):
+        stations, route = _corner(style, random, int(CORNER_WIDTHS * style.rounding) + STRAIGHT_M, angle)
+        stations["speed"] = speed = random.uniform(slowest, fastest)
+        episodes.append(Episode(stations, route, (0.0, 0.0, speed)))
+    for offset, heading in np.r_[BAD_STARTS, -BAD_STARTS] * (WIDEST_OFFSET_M, WIDEST_HEADING):
+        for speed in (2 * CRAWL, random.uniform(top_speed / 2, top_speed)):
+            stations, route = _straight(style, random)
+            recovery_m = max(RECOVERY_M, RECOVERY_S * speed) if offset or heading else 1.0
+            stations["speed"], stations["weight"] = speed, np.minimum(np.arange(len(stations)) / recovery_m, 1) ** 6
+            episodes.append(Episode(stations[: int(recovery_m + RECOVERY_M)], route, (offset, heading, speed), LAG_S))
     return episodes
 
 
 def made_up_for_speed(style: Style, random: np.random.Generator) -> list[Episode]:
-    """Corners of every angle at the driver's grip, and straights under other orders, begun too slow or too fast."""
+    """Corners of every angle at the driver's grip, and straights under other orders, also begun too slow or fast."""
     episodes = []
-    for angle in MADE_UP_ANGLES:
+    for angle in ANGLES:
         stations, route = _corner(style, random, AROUND_CORNER_M, angle)
         squared = np.minimum(stations["speed"] ** 2, style.grip / (np.abs(stations["curvature"]) + 1e-9))
         metres = np.arange(len(stations))
         stations["speed"] = np.sqrt((squared + 2 * GENTLY * np.abs(metres[:, None] - metres)).min(axis=1))
-        episodes.append(Episode(stations, route, (0.0, 0.0, stations["speed"][0])))
-    for start_share in np.linspace(-0.4, 1.4, MADE_UP_STRAIGHTS).clip(0):
+        # As when a light or a leader has held it up.
+        late = random.integers(AROUND_CORNER_M // 2, AROUND_CORNER_M - 5)
+        episodes += [_begun_at(1, stations, route), _begun_at(random.uniform(0, 0.8), stations[late:], route)]
+    for start_share in START_SHARES:
         stations, route = _straight(style, random)
         order = random.uniform(0.5, 1.5)
-        start_speed, metres = start_share * order * stations["speed"][0], np.arange(len(stations))
-        slowest, fastest = np.sqrt(np.maximum(start_speed**2 + np.outer([-2, 2], GENTLY * metres), 0))
-        speed = np.clip(order * stations["speed"], slowest, fastest)
-        # How briskly it gets back to its cruising speed is for the log to say.
-        stations["weight"] = np.where(speed == order * stations["speed"], 1, MADE_UP_WEIGHT**2)
-        stations["speed"], stations["limit"] = speed, order * stations["limit"]
-        episodes.append(Episode(stations, route, (0.0, 0.0, start_speed)))
+        stations["speed"] *= order
+        stations["limit"] *= order
+        episodes.append(_begun_at(start_share, stations, route))
     return episodes
+
+
+def _begun_at(share: float, stations: np.ndarray, route: np.ndarray) -> Episode:
+    """From a share of the first station's speed. How briskly it gets back to speed is mostly for the log to say."""
+    stations, start_speed = stations.copy(), share * stations["speed"][0]
+    slowest, fastest = np.sqrt(np.maximum(start_speed**2 + np.outer([-2, 2], GENTLY * np.arange(len(stations))), 0))
+    speed = np.clip(stations["speed"], slowest, fastest)
+    stations["weight"][speed != stations["speed"]] = GUESS_WEIGHT**2
+    stations["speed"] = speed
+    return Episode(stations, route, (0.0, 0.0, start_speed))
 
 
 def _corner(style: Style, random: np.random.Generator, approach_m: int, angle: float) -> tuple[np.ndarray, np.ndarray]:
     stations, route = _road(style, random, [approach_m, approach_m + BEYOND_M], [angle])
-    stations["weight"][np.abs(np.arange(len(stations)) - approach_m) < CORNER_WIDTHS * style.rounding] = MADE_UP_WEIGHT
+    stations["weight"][np.abs(np.arange(len(stations)) - approach_m) < CORNER_WIDTHS * style.rounding] = GUESS_WEIGHT
     return stations[: 2 * approach_m], route
 
 

@@ -31,7 +31,7 @@ class Problem:
     constants: Callable[[np.ndarray], np.ndarray]  # those, from values [..., len(names)] of about unit size
     episodes: Episodes
     measure: int  # LATERAL or SPEED
-    decay: float = 0.0  # the loss gains this times the square of each value
+    decay: np.ndarray | float = 0.0  # the loss gains this times the square of each value
 
     def refine(self, values: np.ndarray, passes: int) -> Fit:
         loss, curvature, slope = self._linearised(values)
@@ -51,16 +51,16 @@ class Problem:
         machine = new_machine(code_of(program), 0, 0)
         rows = [program.first_constant_row + program.parameters[name] for name in self.names]
         machine.rows[rows] = self.constants(values + NUDGE * np.eye(LANES, count, -1)).T
-        measured = drive(machine, program.code, self.episodes)[self.measure]
+        measured = drive(machine, program.code, self.episodes, count + 1)[self.measure]
         wanted, weights = 0.0, stations["weight"] / stations["weight"].sum()
         if self.measure == SPEED:
             wanted, weights = stations["speed"], weights * stations["free"]
         errors = np.nan_to_num(measured[:, 0] - wanted, nan=UNREACHED).astype(float)
         softening = np.sqrt(1 + (errors / OUTLIER) ** 2)
-        loss = 2 * OUTLIER**2 * np.sum(weights * (softening - 1)) + self.decay * np.sum(values**2)
+        loss = 2 * OUTLIER**2 * np.sum(weights * (softening - 1)) + np.sum(self.decay * values**2)
         used = np.flatnonzero(np.isfinite(measured[:, 0]) & (weights > 0))
         scale = np.sqrt(weights / softening)[used]
-        slopes = (measured[used, 1 : count + 1] - measured[used, :1]) * (scale[:, None] / NUDGE)
+        slopes = (measured[used, 1:] - measured[used, :1]) * (scale[:, None] / NUDGE)
         # einsum sums in a fixed order; a BLAS product would depend on its number of threads.
         curvature = np.einsum("ni,nj->ij", slopes, slopes) + self.decay * np.eye(count)
         return float(loss), curvature, np.einsum("ni,n->i", slopes, errors[used] * scale) + self.decay * values

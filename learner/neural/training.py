@@ -23,8 +23,10 @@ WEIGHT_NAMES = tuple(f"weight_{k}" for k in range((UNITS + 1) * ROW))
 STEERING_REACH = 4.0  # times the driver's rounding of corners
 SPEED_REACH_M = 70.0
 SWITCH_DISTANCES_M = np.geomspace(2, 40, 32).round(1).tolist()
-DECAY = 1e-5
+DECAY = 3e-4  # m^2 or (m/s)^2 for each squared weight: small weights extrapolate gently
+SPEED_INPUT_DECAY = 1e-2  # the line depends on speed only as far as the log insists
 BACKSTOP_MARGIN = 1.2  # doctrine slows a speed network in a turn only beyond this times the driver's greatest grip
+MOST_GRIP = 7.0  # m/s^2: and always beyond what tyres give
 
 
 class Effort(NamedTuple):
@@ -112,9 +114,9 @@ class _Lesson:
 
     def speed(self, steering: NeuralSteering) -> NeuralSpeed:
         stock, style = Doctrine(), self._style
-        grip = max(round(BACKSTOP_MARGIN * style.fastest_turning / stock.turn_length, 2), stock.turn_grip)
-        doctrine = Doctrine(turn_grip=grip)
-        model = NeuralSpeed(variant=steering.variant, reach=SPEED_REACH_M, top_share=style.top_share, doctrine=doctrine)
+        grip = np.clip(BACKSTOP_MARGIN * style.fastest_turning / stock.turn_length, stock.turn_grip, MOST_GRIP)
+        doctrine = Doctrine(limit_factor=style.top_share, turn_grip=round(float(grip), 2))
+        model = NeuralSpeed(variant=steering.variant, reach=SPEED_REACH_M, doctrine=doctrine)
         listing: Listing = {"commanded_acceleration": model.acceleration(WEIGHT_NAMES), "yaw_rate": steering.yaw_rate()}
         return model.model_copy(update={"network": self._train(model, listing, SPEED, SPEED_EFFORT)})
 
@@ -134,8 +136,11 @@ class _Lesson:
             rows[:, UNITS] *= size
             return rows.reshape(values.shape)
 
+        decay = np.full((UNITS + 1, ROW), DECAY)
+        if measure == LATERAL:
+            decay[:UNITS, list(model.inputs()).index("Rs")] = SPEED_INPUT_DECAY
         program = _program(self.habits.model_dump() | dict.fromkeys(WEIGHT_NAMES, 0.0) | listing)
-        problem = Problem(program, WEIGHT_NAMES, weights, packed(episodes, measure == SPEED), measure, DECAY)
+        problem = Problem(program, WEIGHT_NAMES, weights, packed(episodes, measure == SPEED), measure, decay.ravel())
 
         def restart(random: np.random.Generator) -> Fit:
             values = back_propagate((inputs - centre) / spread, targets / size, random)
