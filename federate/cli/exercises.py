@@ -10,6 +10,7 @@ import typer
 
 from ...protocol.errors import SafsimError
 from ...protocol.observation import STEP_S
+from .terminal import INTERRUPTED, AsJson, NoBrowser, Overwrite, Plugins, progress_bar
 
 if TYPE_CHECKING:
     from ...scenarios import Scenario
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
 PATIENCE_S = 5.0  # how long a command waits for an exercise to answer
 
 
@@ -35,24 +35,23 @@ def run(
     federates: Annotated[int | None, typer.Option(metavar="K", help="How many SAF processes share them.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")] = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the exercise to this MCAP file.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --record replace a file.")] = False,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
+    overwrite: Overwrite = False,
+    plugins: Plugins = None,
+    no_browser: NoBrowser = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run an exercise, with each role in its own process. Ctrl-C ends it and keeps the recording."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
     from ...scenarios import load_scenario
     from ..launcher import run_exercise
     from ..logs import log, log_to_terminal
 
     log_to_terminal()
+    if plugins:  # this loads numba, which the launcher does not otherwise need
+        from ...entities.plugins import load_plugins
+
+        load_plugins(plugins)
     loaded = load_scenario(scenario, vehicles=vehicles, agents=agent or (), duration=duration, seed=seed)
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("starting (the first run compiles)", total=None)
+    with progress_bar() as show:
         summary = run_exercise(
             loaded,
             lockstep=lockstep,
@@ -60,9 +59,7 @@ def run(
             record=record,
             overwrite=overwrite,
             on_address=lambda address: log.info(f"{_describe(loaded, lockstep)}; federates join at {address}"),
-            on_progress=lambda step, last: bar.update(
-                task, completed=step, total=last, description=f"{step * STEP_S:.0f} of {last * STEP_S:g} s"
-            ),
+            on_progress=lambda step, last: show(step / max(last, 1), f"{step * STEP_S:.0f} of {last * STEP_S:g} s"),
         )
     print(json.dumps(summary.as_dict()) if as_json else _report(summary))
     if summary.interrupted:
@@ -79,14 +76,17 @@ def inject(
     near: Annotated[
         tuple[float, float] | None, typer.Option(metavar="X Y", help="Where it starts, in metres east and north.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Add a vehicle driven by an agent to a running exercise."""
     from ...entities import load_agent
+    from ...entities.plugins import load_plugins
     from ..base import Federate
     from ..launcher import Injection
     from ..logs import log_to_terminal
 
     log_to_terminal()
+    load_plugins(plugins or ())
     command = Injection(load_agent(agent), vehicle=vehicle, near=near).command()
     with Federate(join, f"inject-{os.getpid()}", patience_s=PATIENCE_S) as instructor:
         answer = instructor.ask(command)

@@ -6,6 +6,7 @@ from typing import Any
 from numba.core import config
 
 from ...entities import traffic
+from ...entities.plugins import load_inherited_plugins
 from ...protocol import messages
 from ...protocol.classes import SIGNALS
 from ...protocol.errors import SafsimError
@@ -50,6 +51,7 @@ class Saf(Simulator[traffic.Fleet]):
 
 
 def play(tether: Tether, address: str, name: str, spool_folder: str, part: int, parts: int) -> dict[str, Any]:
+    load_inherited_plugins()
     saf = Saf(address, name, part, parts)
     saf.spool_folder = Path(spool_folder)
     tether.run(saf)

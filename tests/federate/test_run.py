@@ -168,6 +168,13 @@ def test_an_agent_is_injected_from_the_shell(federation, tmp_path):
     assert int(entity) in saf.vehicles.states["id"] and len(saf.vehicles.states) == 3
 
 
+def test_every_saf_loads_the_plugins(tmp_path):
+    (tmp_path / "mine.py").write_text("import sys\nwith open('loaded', 'a') as file: file.write(sys.argv[1] + ' ')")
+    options = ["--lockstep", "--vehicles", 2, "--duration", 1, "--federates", 2, "--plugin", "mine.py"]
+    assert safsim("run", "city", *options, cwd=tmp_path).returncode == 0
+    assert (tmp_path / "loaded").read_text().split() == ["run", "saf", "saf"]
+
+
 def test_a_recording_is_replaced_only_when_asked(tmp_path):
     (tmp_path / "a.mcap").write_text("precious")
     command = ["run", "road-march", "--lockstep", "--duration", 1, "--record", "a.mcap"]
