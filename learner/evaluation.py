@@ -9,7 +9,7 @@ import numpy as np
 from ..entities.agent import Agent
 from .closed_loop.course import Drive, drives_from
 from .closed_loop.own_drive import OwnDrive, own_drive
-from .fidelity import KMH, Figures, figures
+from .fidelity import KMH, Figures, figures, pooled_rms
 from .logs.read import only_driver, tracks_by_driver
 from .logs.track import Track
 from .neural import RouteDrive, drive_route
@@ -42,9 +42,10 @@ def evaluate_on(agent: Agent, drives: list[Drive]) -> Evaluation:
     own_speed = agent.file.speed.kind == "neural"
     steered = [drive_route(agent, drive.track, own_speed) if agent.steering == "neural" else None for drive in drives]
     if routed := [each for each in steered if each]:
-        lateral = {"lateral_rms_m": _pooled(routed, [each.lateral_rms for each in routed])}
+        steps = [len(each.track) for each in routed]
+        lateral = {"lateral_rms_m": pooled_rms([each.lateral_rms for each in routed], steps)}
         if own_speed:
-            speed_rms = _pooled(routed, [each.speed_rms * KMH for each in routed])
+            speed_rms = pooled_rms([each.speed_rms * KMH for each in routed], steps)
             result = {"compared_by": "position", "speed_rms_kmh": speed_rms, "finished": True}
         result |= lateral | {"finished": bool(result["finished"]) and all(each.finished for each in routed)}
         traces = [
@@ -52,12 +53,6 @@ def evaluate_on(agent: Agent, drives: list[Drive]) -> Evaluation:
             for own, each in zip(own_drives, steered, strict=True)
         ]
     return Evaluation(result, drives, own_drives, traces)
-
-
-def _pooled(routed: Sequence[RouteDrive], values: Sequence[float]) -> float:
-    known = np.isfinite(values)
-    steps = np.array([len(each.track) for each in routed])[known]
-    return round(float(np.sqrt(np.square(values)[known] @ steps / max(steps.sum(), 1))), 3)
 
 
 def _on_line(own: OwnDrive, steered: RouteDrive) -> Track:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ GRID_M = 2.0  # speeds are compared this far apart
 STANDING = 1.0  # m/s
 STOP_ZONE_M = 60.0  # standing this near a line is stopping for its light
 
-Figures = dict[str, float | int | bool | str]
+Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,23 @@ def choices(drive: Drive, own: OwnDrive) -> list[Choice]:
     return [Choice(drive.track.run, *row) for row in zip(lines.tolist(), driver.tolist(), agent.tolist(), strict=True)]
 
 
+def compared_by_time(drives: Sequence[Drive]) -> bool:
+    """Speed is compared at equal position, unless a leader is in sight for most of the driving."""
+    return bool(np.concatenate([np.isfinite(drive.track["lead_gap"]) for drive in drives]).mean() > 0.5)
+
+
 def figures(drives: Sequence[Drive], own_drives: Sequence[OwnDrive]) -> Figures:
-    """Speed is compared at equal position, or at equal time if a leader is in sight for most of the driving."""
     pairs = list(zip(drives, own_drives, strict=True))
-    by_time = np.concatenate([np.isfinite(drive.track["lead_gap"]) for drive in drives]).mean() > 0.5
+    by_time = compared_by_time(drives)
     result: Figures = {"compared_by": "time" if by_time else "position"}
     if by_time:
         agent, driver = np.hstack([_behind_leader(drive, own, "speed") for drive, own in pairs])
     else:
         both = [profiles(drive, own) for drive, own in pairs]
         agent, driver = np.hstack([(each.agent_speed, each.driver_speed) for each in both])
-        result["time_rms_s"] = rms(np.concatenate([each.agent_time - each.driver_time for each in both]))
-    result["speed_rms_kmh"] = rms(agent - driver) * KMH
+        late = np.concatenate([each.agent_time - each.driver_time for each in both])
+        result |= {"time_rms_s": rms(late), "time_sd_s": _deviation(late)}
+    result |= {"speed_rms_kmh": rms(agent - driver) * KMH, "speed_sd_kmh": _deviation(agent - driver) * KMH}
     varies = len(agent) > 1 and agent.std() > 0 and driver.std() > 0
     result["correlation"] = float(np.corrcoef(agent, driver)[0, 1]) if varies else 0.0
     if any(following(drive).any() for drive in drives):
@@ -102,6 +108,17 @@ def _behind_leader(drive: Drive, own: OwnDrive, column: str) -> np.ndarray:
 
 def rms(errors: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(errors)))) if len(errors) else 0.0
+
+
+def pooled_rms(values: Sequence[float], samples: Sequence[int]) -> float:
+    """One RMS from those of several drives, leaving out any that is unknown."""
+    known = np.isfinite(values)
+    weights = np.array(samples)[known]
+    return round(float(np.sqrt((np.square(values)[known] * weights).sum() / max(weights.sum(), 1))), 3)
+
+
+def _deviation(errors: np.ndarray) -> float:
+    return float(errors.std()) if len(errors) else 0.0
 
 
 def _jerk(speeds: list[np.ndarray]) -> float:

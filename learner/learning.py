@@ -1,5 +1,6 @@
 """Logs in, an agent out."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from pydantic import Field
 from ..entities.agent import Agent
 from ..entities.agent_file import AgentFile, Origin, Source
 from ..entities.cxbr.contexts import SUB_CONTEXT, ContextBase, walk
-from ..entities.cxbr.hierarchy import Hierarchy, default_hierarchy, load_hierarchy, with_added_contexts
+from ..entities.cxbr.hierarchy import default_hierarchy, load_hierarchy, with_added_contexts
 from ..entities.neural.networks import Variant
 from ..protocol.documents import Model, validate
 from ..protocol.errors import InputError
@@ -96,11 +97,14 @@ class Learner:
         observer: Observer | None = None,
     ) -> None:
         self.settings = settings
-        self._hierarchy: Hierarchy = with_added_contexts(
-            load_hierarchy(hierarchy) if hierarchy else default_hierarchy()
-        )
+        self.hierarchy = with_added_contexts(load_hierarchy(hierarchy) if hierarchy else default_hierarchy())
         self._threads = threads or os.cpu_count() or 1
-        self._observer = observer or Observer()
+        self.observer = observer or Observer()
+
+    def varied(self, observer: Observer, **settings: Any) -> "Learner":
+        other = copy.copy(self)
+        other.observer, other.settings = observer, self.settings.model_copy(update=settings)
+        return other
 
     def learn(self, tracks: list[Track], logs: Sequence[Path], checkpoint: Path | None = None, name: str = "") -> Agent:
         """An agent from tracks at 10 Hz, which came from `logs`."""
@@ -123,15 +127,15 @@ class Learner:
         elif settings.model == "idm":
             from .idm import calibrate_idm  # scipy's optimisers take long to import
 
-            self._observer.progress(0, "calibrating IDM")
+            self.observer.progress(0, "calibrating IDM")
             speed, habits = calibrate_idm(drives, settings.seed)
             file = _file(origin, speed=speed, habits=habits)
         else:
-            self._observer.progress(0, "training the networks")
+            self.observer.progress(0, "training the networks")
             networks = learn_networks(tracks, settings.seed, settings.variant, self._threads)
             file = _file(origin, speed=networks.speed, habits=networks.habits, steering=networks.steering)
         if settings.steering == "neural" and settings.model != "nn":
-            self._observer.progress(0.95, "training the steering network")
+            self.observer.progress(0.95, "training the steering network")
             steering = learn_steering(tracks, settings.seed, settings.variant, self._threads)
             file = file.model_copy(update={"steering": steering})
         agent = self._measured(file, drives)
@@ -141,23 +145,23 @@ class Learner:
 
     def _noted(self, origin: Origin, notes: Sequence[str]) -> Origin:
         for note in notes:
-            self._observer.note(note)
+            self.observer.note(note)
         return origin.model_copy(update={"notes": (*origin.notes, *notes)})
 
     def _evolve(self, drives: list[Drive], origin: Origin, checkpoint: Path | None, source: str) -> AgentFile:
-        gencl = GenCL(drives, self._hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
+        gencl = GenCL(drives, self.hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
         plan, state = gencl.plan, gencl.first_state
         if not plan.stages:
             raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
         origin = self._noted(origin, list(_unexercised(state.draft.base, [context.name for context in plan.learned])))
-        inputs = hashlib.sha256((origin.model_dump_json() + self._hierarchy.model_dump_json()).encode()).hexdigest()
+        inputs = hashlib.sha256((origin.model_dump_json() + self.hierarchy.model_dump_json()).encode()).hexdigest()
         if checkpoint:
             state = checkpoints.resume(state, checkpoint, inputs)
             checkpoints.save(state, checkpoint, inputs)
         pool = ThreadPoolExecutor(self._threads)
         try:
             while state.done < len(plan.stages):
-                self._observer.progress(plan.share_done(state.done), str(plan.stages[state.done]))
+                self.observer.progress(plan.share_done(state.done), str(plan.stages[state.done]))
                 state = gencl.advance(state, pool)
                 if checkpoint:
                     checkpoints.save(state, checkpoint, inputs)

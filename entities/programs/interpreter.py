@@ -29,11 +29,16 @@ _MAX_ROWS = 1 << 20
 
 def interpreter() -> Any:
     """The compiled interpreter for everything that is registered by now."""
-    return _compile(tuple(OPERATIONS))
+    return _compile(tuple(OPERATIONS), from_disk=True)
+
+
+def assembly() -> str:
+    """The interpreter's machine code as text. It is compiled anew, because numba cannot list code from its cache."""
+    return _compile(tuple(OPERATIONS), from_disk=False)._library.get_asm_str()
 
 
 @functools.cache
-def _compile(names: tuple[str, ...]) -> Any:
+def _compile(names: tuple[str, ...], from_disk: bool) -> Any:
     operations = [OPERATIONS[name] for name in names]
     namespace: dict[str, Any] = {"__name__": __name__, "carray": carray, "float32": np.float32}
     lines = [
@@ -58,7 +63,8 @@ def _compile(names: tuple[str, ...]) -> Any:
     compiled = CFunc(namespace["interpret"], (_SIGNATURE.args, _SIGNATURE.return_type), {}, {"error_model": "numpy"})
     files = sorted({operation.function.__code__.co_filename for operation in operations})
     digest = hashlib.sha256(repr(names).encode() + b"".join(Path(file).read_bytes() for file in files))
-    keep_on_disk(compiled, namespace["interpret"], digest.hexdigest())
+    if from_disk:
+        keep_on_disk(compiled, namespace["interpret"], digest.hexdigest())
     compiled.compile()
     return compiled
 

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...protocol.errors import SafsimError
-from . import exercises, learning
+from . import exercises, learning, reports
 
 app = typer.Typer(
     help="Record a person driving, learn an agent that drives like them, and inject it into live exercises.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.add_typer(exercises.commands)
 app.add_typer(learning.commands)
+app.add_typer(reports.commands)
 
 
 def main() -> None:

@@ -19,7 +19,8 @@ TARGET_COLUMNS = 8
 LIGHT_CLOCK = 5  # a packed light's column after the course's: steps since its trigger, or -1
 
 FREE_POSITION_WEIGHT = 0.04  # 1/s: how much a metre ahead or behind counts beside 1 m/s, on a free road
-GAP_WEIGHT = 0.2  # 1/s: the same when following
+FREE_POSITION_SLACK = 0.06  # of the distance driven: a drift in speed, which is counted already, explains this much
+GAP_WEIGHT = 0.15  # 1/s: the same when following
 FOLLOWING_GAP_S = 4.0  # a leader nearer than this time, or than FOLLOWING_GAP_M, is being followed
 FOLLOWING_GAP_M = 30.0
 OVERRUN = 1.3  # an agent may get this many times as far as the driver and still meet the course's events
@@ -49,6 +50,7 @@ class Lanes(NamedTuple):
     targets: np.ndarray  # [blocks, comparisons, TARGET_COLUMNS, LANES]
     profiles: np.ndarray  # [blocks, LANES, metres]
     share: float  # of one comparison in the mean over all that come from logs
+    discount: float = 0.0  # how much of each speed error by position is forgiven if the one before was the same
 
 
 def following(drive: Drive, steps: slice | np.ndarray = slice(None), reach: float = 1) -> np.ndarray:
@@ -67,7 +69,8 @@ def logged_episode(drive: Drive, start: int, stop: int) -> Episode:
     targets = np.zeros((len(compared), TARGET_COLUMNS))
     targets[:, SPEED_LOW] = targets[:, SPEED_HIGH] = np.where(follows, speed[compared], 1)
     targets[:, SPEED_WEIGHT], targets[:, BY_POSITION] = 1, ~follows
-    targets[:, POSITION_LOW] = targets[:, POSITION_HIGH] = position
+    slack = np.where(follows, 0, FREE_POSITION_SLACK * position)
+    targets[:, POSITION_LOW], targets[:, POSITION_HIGH] = position - slack, position + slack
     targets[:, POSITION_WEIGHT] = np.where(follows, GAP_WEIGHT, FREE_POSITION_WEIGHT)
     targets[:, WALL] = np.where(follows, position + np.maximum(gap - 1, gap / 2), NEVER)
 

@@ -21,10 +21,11 @@ from .episodes import COMPARE_EVERY, LIGHT_CLOCK, Lanes
 RESIDUALS = 3  # for each comparison: speed, position, and intrusion past the wall
 WALL_WEIGHT = 3.0  # 1/s
 TYPICAL_SPEED = 10.0  # m/s: comparisons by position count in proportion to the ground that they cover
+TYPICAL_PERSISTENCE = 0.92  # of a speed error from one comparison to the next; it keeps discounted losses in scale
 OUTLIER_ERROR = 1.0  # (m/s)^2: an episode's mean square error counts by its root beyond this
 
 # The rows of a machine's `world`.
-POSITION, SQUARED_ERROR, SCRATCH = range(3)
+POSITION, SQUARED_ERROR, LAST_ERROR, SCRATCH = range(4)
 
 
 class Code(NamedTuple):
@@ -41,7 +42,7 @@ class Machine(NamedTuple):
     address: int
     first_constant_row: int
     rows: np.ndarray  # the interpreter's [n, LANES]; the observed speed is also the vehicle's state
-    world: np.ndarray  # [3, LANES]
+    world: np.ndarray  # [4, LANES]
     clocks: np.ndarray  # [light slots, LANES]: steps since each light's trigger, or -1
 
 
@@ -61,7 +62,7 @@ def new_machine(code: Code, spare_rows: int, light_slots: int) -> Machine:
     rows = new_rows(code.rows + spare_rows)
     for k in range(len(code.constants)):
         fill(rows, code.first_constant_row + k, code.constants[k])
-    return Machine(code.address, code.first_constant_row, rows, new_rows(3), new_rows(light_slots))
+    return Machine(code.address, code.first_constant_row, rows, new_rows(4), new_rows(light_slots))
 
 
 @inner
@@ -165,14 +166,18 @@ def _look_up(world: np.ndarray, profiles: np.ndarray, block: int) -> None:
 
 
 @scalar
-def _compare(rows: np.ndarray, world: np.ndarray, targets: np.ndarray, residuals: np.ndarray) -> None:
+def _compare(rows: np.ndarray, world: np.ndarray, targets: np.ndarray, residuals: np.ndarray, discount: float) -> None:
+    kept, gain = F(discount), F(1 / np.sqrt(1 - discount * (2 - discount) * TYPICAL_PERSISTENCE))
     for lane in range(LANES):
         speed, position, profile_speed = rows[seen.SPEED, lane], world[POSITION, lane], world[SCRATCH, lane]
         by_position = targets[target.BY_POSITION, lane] > F(0)
         coverage = np.sqrt((speed + F(0.3)) * F(1 / TYPICAL_SPEED))
         unit, weight = (profile_speed, coverage) if by_position else (F(1), F(1))
         low, high = targets[target.SPEED_LOW, lane] * unit, targets[target.SPEED_HIGH, lane] * unit
-        residuals[0, lane] = _outside(speed, low, high) * weight * targets[target.SPEED_WEIGHT, lane]
+        error, last_error = _outside(speed, low, high) * weight, world[LAST_ERROR, lane]
+        world[LAST_ERROR, lane] = error
+        error = (error - kept * last_error) * gain if by_position & (low == high) else error
+        residuals[0, lane] = error * targets[target.SPEED_WEIGHT, lane]
         low, high = targets[target.POSITION_LOW, lane], targets[target.POSITION_HIGH, lane]
         residuals[1, lane] = _outside(position, low, high) * targets[target.POSITION_WEIGHT, lane]
         residuals[2, lane] = max(position - targets[target.WALL, lane], F(0)) * F(WALL_WEIGHT)
@@ -227,12 +232,13 @@ def rollout(machine: Machine, instructions: np.ndarray, lanes: Lanes, residuals:
         for row in range(FIRST_MEMORY_ROW, machine.first_constant_row):
             fill(rows, row, 0)
         fill(world, SQUARED_ERROR, 0)
+        fill(world, LAST_ERROR, 0)
         _place(machine, lanes, block)
         for at in range(comparisons):
             _drive(machine, instructions, lanes, block, at * COMPARE_EVERY, (at + 1) * COMPARE_EVERY)
             _look_up(world, lanes.profiles, block)
             here = rows_from(residuals, (block * comparisons + at) * RESIDUALS)
-            _compare(rows, world, _slot(lanes.targets, block, at), here)
+            _compare(rows, world, _slot(lanes.targets, block, at), here, lanes.discount)
             if at % 4 == 3 and bound < np.inf and loss + _block_loss(world, comparisons, lanes.share) > bound:
                 return np.inf
         loss += _block_loss(world, comparisons, lanes.share)

@@ -63,7 +63,7 @@ def evolve(
         else:
             size = vary(child, trees[_select(scores, state)], trees[_select(scores, state)], grammar, state)
         member += 1
-        if not 0 < size <= MAX_NODES:
+        if size == 0:
             continue
         length, count = splice(child, size, grammar, code.instructions, code.rows, instructions, constant_nodes)
         for k in range(count):

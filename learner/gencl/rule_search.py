@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...entities.cxbr.contexts import OTHERWISE, RuleKind
+from ...entities.cxbr.contexts import CONTEXT_CALLS, RuleKind
 from ...entities.programs.assembler import HOLE
 from ...entities.programs.expression import Expression, nodes
 from ...entities.programs.registry import OPERATIONS, opcode
@@ -16,6 +16,7 @@ from .island import Population, Search, evolve, fitness, new_population
 from .trees import CONSTANT, MAX_NODES, Grammar
 
 MEMBERS = 16  # of an island
+JOINS = {"min": 2, "max": 2, "add": 2, "subtract": 1}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class RuleSearch:
         lanes: Lanes,
     ) -> None:
         """`scales` holds the terminals, each with its typical size."""
+        scales = dict(sorted(scales.items(), key=lambda terminal: terminal[0] in CONTEXT_CALLS))
         program = draft.changed(context, **{kind: (HOLE, *scales)}).program()
         functions = list(dict.fromkeys(("add", "multiply", *functions)))
         self.has_effect = program.hole_at >= 0
@@ -46,7 +48,8 @@ class RuleSearch:
             word=np.array([0, *map(opcode, functions), *terminal_rows]),
             scale=np.array([*np.ones(1 + len(functions)), *scales.values()]),
             first_terminal=1 + len(functions),
-            interrupted=self._names.index(OTHERWISE) if OTHERWISE in scales else -1,
+            first_call=sum(name not in CONTEXT_CALLS for name in self._names),
+            joins=np.array([JOINS.get(name, 0) for name in self._names]),
             copy_opcode=opcode("copy"),
             hole_at=program.hole_at,
             result_row=result_row,

@@ -16,6 +16,7 @@ from .draft import Draft
 
 # By a context's doctrine. Braking for a light, waiting and pulling away takes long, and a gap settles slower still.
 EPISODE_STEPS = {"cruise": 160, "turn": 180, "stop": 240, "follow": 400, None: 240}
+CHOICE_STEPS = 140  # long enough for a choice to show
 SHORTEST_STEPS = 30
 RUN_UP_STEPS = (3, 20)  # an episode starts this long before its context can engage
 WARM_UP_STEPS = 100  # sensors with memory are replayed from this far back
@@ -91,13 +92,18 @@ class Segments:
             windows += [cover[at] for at in random.permutation(len(cover))]
         return [self._episode(*window) for window in sorted(windows[:count])]
 
+    def onsets(self, context: str, most: int, random: np.random.Generator) -> list[Episode]:
+        """An episode from just before each moment at which a context could engage, in the driver's own state."""
+        windows = self._cover(self.applies[context], self.clear_of(()), CHOICE_STEPS, random, onsets_only=True)
+        return [self._episode(*windows[at]) for at in random.permutation(len(windows))[:most]]
+
     def all_episodes(self, steps: int, random: np.random.Generator) -> list[Episode]:
         """Every sample of every drive, at least once."""
         everywhere = self.clear_of(())
         return [self._episode(*window) for window in self._cover(everywhere, everywhere, steps, random)]
 
     def _cover(
-        self, wanted: np.ndarray, clear: np.ndarray, steps: int, random: np.random.Generator
+        self, wanted: np.ndarray, clear: np.ndarray, steps: int, random: np.random.Generator, onsets_only: bool = False
     ) -> list[tuple[int, int]]:
         windows = []
         for begin, end in zip(np.r_[0, self._ends[:-1]], self._ends, strict=True):
@@ -111,7 +117,7 @@ class Segments:
                         stop = min(opens + steps + 1, last)
                         if stop - opens >= min(SHORTEST_STEPS, end - begin) and stop - opens > COMPARE_EVERY:
                             windows.append((int(opens), int(stop)))
-                        if stop >= release:
+                        if stop >= release or onsets_only:
                             break
                         start, stride = max(opens + stride, start + 1), steps
         return windows

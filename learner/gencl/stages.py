@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...entities.cxbr.contexts import CONTEXT_CALLS, OTHERWISE, RULE_KINDS, SUB_CONTEXT, Habits, walk
-from ...entities.cxbr.hierarchy import EmptyContext, Hierarchy
+from ...entities.cxbr.hierarchy import Hierarchy
 from ...entities.doctrine import Doctrine
 from ...entities.programs.expression import Expression, size_of
 from ...entities.programs.interpreter import LANES
@@ -27,6 +27,12 @@ FIRST_HABITS = Habits(reaction_time=0.5, pedal_lag=0.4)
 IDLE_RULES = {"action": (OTHERWISE, SUB_CONTEXT), "enter": (1.0,), "leave": (0.0,)}
 WORTH_A_RULE = 0.8  # a context that may as well stay idle gets a rule only if that leaves this share of the fitness
 THRESHOLD_TEMPERATURE = 0.05  # of the loss: about what one wrong choice at a light adds to it
+# A driver's speed drifts slowly for reasons that no sensor shows. Forgiving most of an error that persists keeps
+# evolution from explaining that drift; constants, which are few, are then tuned with more of it counting.
+DISCOUNT = 0.8
+TUNE_DISCOUNT = 0.6
+SPEED_SHARES = (0.96, 1.0, 1.04)
+OTHER_CHOICE = 6.0  # an episode with this many times the upper quartile's error is one in which the choices differed
 COVERS_STEPS = 40_000  # a short log is covered from several starts, up to this many steps in all
 
 
@@ -55,44 +61,57 @@ class GenCL:
         if stage.work in ("tune", "polish"):
             state = self._polished(state, random) if stage.work == "polish" else self._tuned(state, random)
         else:
-            state = replace(state, draft=state.draft.changed(stage.context, source="evolved"))
-            if stage.work == "layer":
-                state = replace(state, draft=state.draft.changed(stage.context, enter=1.0, leave=0.0))
-                episodes = self._for_layer(state.draft, self._hierarchy.find(stage.context), random)
-            else:
-                episodes = self._balanced(stage.context, LANES * (2 if stage.work == "switch" else 1), random)
-            state = self._evolved(state, stage, episodes, random, pool)
+            state = self._evolved(state, stage, random, pool)
         return replace(state, done=state.done + 1)
 
-    def _for_layer(self, draft: Draft, context: EmptyContext, random: np.random.Generator) -> list[Episode]:
-        """Episodes in which the driver engaged this context, and which end where a later layer would begin."""
-        later, checks = self.plan.later_layers(context.name), checks_for(context.doctrine, self._manner, committed=True)
+    def _lesson(self, draft: Draft, stage: Stage, random: np.random.Generator) -> tuple[Draft, list[Episode]]:
+        """The agent as a stage sees it, and its episodes: as many for every context, however much of the logs it has."""
+        context = self._hierarchy.find(stage.context)
+        if stage.work == "switch":
+            # Each choice is met a little slower and faster too, which favours the rule with the widest margin.
+            onsets = self.segments.onsets(context.name, 2 * LANES, random)
+            return draft, [
+                replace(one, start_speed=one.start_speed * share) for one in onsets for share in SPEED_SHARES
+            ]
+        # A layer's episodes end where a later layer would begin.
+        later = self.plan.later_layers(context.name) if stage.work == "layer" else []
+        draft = draft.without(later)
         episodes = self.segments.episodes(context.name, later, 2 * LANES, random)
-        if "enter" in context.evolve and episodes:
-            # Where the earlier layers explain the driving alone, as at a yellow light that was run, it was not engaged.
-            _, residuals = score(draft.without([context.name, *later]).program(), pack(episodes))
-            errors = np.square(residuals[: len(episodes)], dtype=float).sum(axis=1)
-            episodes = [episodes[at] for at in np.flatnonzero(errors >= 0.15 * np.quantile(errors, 0.75))]
-        return [*checks, *(episodes[at] for at in random.permutation(len(episodes))[: LANES - len(checks)])]
+        if context.doctrine and "enter" in context.evolve:
+            # Where the other contexts explain the driving alone, as at a yellow light that was run, it was not engaged.
+            errors = _errors(draft.without([context.name]), episodes)
+            episodes = _where(episodes, errors >= 0.15 * np.quantile(errors, 0.75))
+            draft = draft.changed(context.name, enter=1.0, leave=0.0)
+        if stage.work != "layer":
+            episodes = self._with_same_choices(draft, episodes)
+        checks = self._checks(context.name, committed=True)
+        chosen = random.permutation(len(episodes))[: max(LANES - len(checks), LANES // 2)]
+        return draft, [*checks, *(episodes[at] for at in chosen)]
 
-    def _checks(self, name: str) -> list[Episode]:
+    def _with_same_choices(self, draft: Draft, episodes: list[Episode]) -> list[Episode]:
+        """Leaves out the episodes in which agent and driver chose differently, which are no lesson for an action."""
+        if all(context.enter == 1.0 for context in walk(draft.base.contexts) if context.source == "evolved"):
+            return episodes
+        errors = _errors(draft, episodes)
+        return _where(episodes, errors <= OTHER_CHOICE * np.quantile(errors, 0.75))
+
+    def _checks(self, name: str, committed: bool = False) -> list[Episode]:
         inside = [context for context in walk((self._hierarchy.find(name),)) if context in self.plan.layers]
-        return [check for context in inside for check in checks_for(context.doctrine, self._manner)]
+        return [
+            check
+            for context in inside
+            for check in checks_for(context.doctrine, self._manner, committed and context.name == name)
+        ]
 
-    def _balanced(self, name: str, count: int, random: np.random.Generator) -> list[Episode]:
-        """The same number of episodes for every context, however much of the logs it has."""
-        checks = self._checks(name)
-        return [*checks, *self.segments.episodes(name, [], max(count - len(checks), LANES // 2), random)]
-
-    def _evolved(
-        self, state: State, stage: Stage, episodes: list[Episode], random: np.random.Generator, pool: Executor
-    ) -> State:
+    def _evolved(self, state: State, stage: Stage, random: np.random.Generator, pool: Executor) -> State:
         """One rule, scored beside the best of every other population: cooperative co-evolution."""
         context, key = self._hierarchy.find(stage.context), f"{stage.context}/{stage.rule}"
-        draft = state.draft.without(self.plan.later_layers(context.name) if stage.work == "layer" else ())
+        empty = {"enter": 1.0, "leave": 0.0} if stage.work == "layer" else {}
+        state = replace(state, draft=state.draft.changed(context.name, source="evolved", **empty))
+        draft, episodes = self._lesson(state.draft, stage, random)
         terminals = context.evolve[stage.rule]
         scales = {name: 1.0 if name in CONTEXT_CALLS else self.segments.scale(context.name, name) for name in terminals}
-        lanes = pack(episodes)
+        lanes = pack(episodes)._replace(discount=DISCOUNT * (stage.rule == "action"))
         search = RuleSearch(
             draft, context.name, stage.rule, context.functions or self._hierarchy.functions, scales, lanes
         )
@@ -112,7 +131,7 @@ class GenCL:
         if stage.work != "layer" and present in IDLE_RULES[stage.rule]:
             idle = fitness(score(draft.program(), lanes)[0], size_of(present), stage.search.parsimony)
             ranked = sorted([Candidate(present, idle * WORTH_A_RULE), *ranked], key=lambda one: one.fitness)
-        checks = [episode for episode in episodes if episode.check]
+        checks = [episode for episode in episodes if episode.check] or self._checks(context.name)
         safe = (one for one in ranked if not failures(draft.changed(context.name, **{stage.rule: one.rule}), checks))
         winner = simplified(next(safe, ranked[0]).rule)
         # The better half of the islands go on, each in two places.
@@ -121,31 +140,33 @@ class GenCL:
         draft = state.draft.changed(context.name, **{stage.rule: winner})
         return replace(state, draft=draft, survivors=state.survivors | {key: survivors})
 
-    def _everything(self, random: np.random.Generator, stress: float = 1.0) -> Lanes:
+    def _everything(self, draft: Draft, random: np.random.Generator, stress: float = 1.0) -> Lanes:
         """Every sample of the logs, and every check."""
         steps = max(self.segments.steps[context.name] for context in self.plan.learned)
         covers = -(-COVERS_STEPS // self.segments.observations.shape[1])
         logged = [episode for _ in range(min(covers, 8)) for episode in self.segments.all_episodes(steps, random)]
         checks = [stressed(check, stress) for context in self.plan.layers for check in self._checks(context.name)]
-        return pack([*checks, *logged])
+        return pack([*checks, *self._with_same_choices(draft, logged)])._replace(discount=TUNE_DISCOUNT)
 
     def _evolved_actions(self, draft: Draft) -> list[str]:
         evolved = [context.name for context in walk(draft.base.contexts) if context.source == "evolved"]
         return [name for name in evolved if "action" in self._hierarchy.find(name).evolve]
 
     def _tuned(self, state: State, random: np.random.Generator) -> State:
-        draft = with_best_habits(state.draft, self._evolved_actions(state.draft), self._everything(random))
+        draft = with_best_habits(state.draft, self._evolved_actions(state.draft), self._everything(state.draft, random))
         return replace(state, draft=draft)
 
     def _polished(self, state: State, random: np.random.Generator) -> State:
         draft = state.draft
         for name in self._evolved_actions(draft):
-            draft = pruned(draft, name, pack(self._balanced(name, 2 * LANES, random)), ACTION_PARSIMONY)
+            seen, episodes = self._lesson(draft, Stage("refine", name), random)
+            seen = pruned(seen, name, pack(episodes)._replace(discount=DISCOUNT), ACTION_PARSIMONY)
+            draft = draft.changed(name, action=seen.base.find(name).action)
         draft = self._tuned(replace(state, draft=draft), random).draft
         for stage in dict.fromkeys(stage for stage in self.plan.stages if stage.work == "switch"):
             rule = as_condition(getattr(draft.base.find(stage.context), stage.rule))
             draft = draft.changed(stage.context, **{stage.rule: rule})
-            lanes = pack(self._balanced(stage.context, 6 * LANES, random))
+            lanes = pack([episode for _ in range(2) for episode in self._lesson(draft, stage, random)[1]])
             draft = centred(draft, stage.context, stage.rule, lanes, THRESHOLD_TEMPERATURE)
         return self._made_safe(replace(state, draft=self._readable(draft)), random)
 
@@ -161,7 +182,9 @@ class GenCL:
         draft, notes = state.draft, state.notes
         for stress in (3, 10, 30):
             if any(failures(draft, self._checks(context.name)) for context in self.plan.layers):
-                draft = self._readable(tuned(draft, self._evolved_actions(draft), self._everything(random, stress))[0])
+                draft = self._readable(
+                    tuned(draft, self._evolved_actions(draft), self._everything(draft, random, stress))[0]
+                )
         for context in self.plan.layers:
             if failed := failures(draft, self._checks(context.name)):
                 stock = self._doctrine.find(context.name)
@@ -169,3 +192,11 @@ class GenCL:
                 cause = f"no evolved rule passed the check that it {failed[0]}"
                 notes += (f"{context.name} falls back to doctrine: {cause}. More driving, or --effort, may help.",)
         return replace(state, draft=draft, notes=notes)
+
+
+def _errors(draft: Draft, episodes: list[Episode]) -> np.ndarray:
+    return np.square(score(draft.program(), pack(episodes))[1][: len(episodes)], dtype=float).sum(axis=1)
+
+
+def _where(episodes: list[Episode], kept: np.ndarray) -> list[Episode]:
+    return [episodes[at] for at in np.flatnonzero(kept)]

@@ -23,7 +23,8 @@ class Grammar(NamedTuple):
     word: np.ndarray  # a function's opcode, or a terminal's row
     scale: np.ndarray  # a terminal's typical size
     first_terminal: int
-    interrupted: int  # the code of the context that this rule takes over from, or -1
+    first_call: int  # the last terminals are other contexts' accelerations
+    joins: np.ndarray  # for each function, how many of its first operands may hold such a call
     copy_opcode: int
     hole_at: int
     result_row: int
@@ -128,12 +129,32 @@ def _put_random(tree: np.ndarray, at: int, grammar: Grammar, state: np.ndarray, 
 
 
 @inner
+def _misplaced_calls(tree: np.ndarray, size: int, grammar: Grammar) -> int:
+    """Another context's acceleration may be limited or added to. As a factor or a divisor it would mean nothing."""
+    holds_call = np.empty(BUFFER_NODES, np.bool_)
+    depth = misplaced = 0
+    for at in range(size - 1, -1, -1):
+        code = tree[at]["code"]
+        found = code >= grammar.first_call
+        for operand in range(grammar.arity[code]):
+            depth -= 1
+            misplaced += holds_call[depth] and operand >= grammar.joins[code]
+            found |= holds_call[depth]
+        holds_call[depth] = found
+        depth += 1
+    return misplaced
+
+
+@kernel
 def random_rule(tree: np.ndarray, grammar: Grammar, state: np.ndarray) -> int:
-    """Write a rule from nothing, and return its size. One that may call another context tends to start with that."""
-    at, function = 0, _function(grammar, state)
-    if grammar.interrupted >= 0 and grammar.arity[function] == 2:
-        at = _put(tree, _put(tree, at, function), grammar.interrupted)
-    return _put_random(tree, at, grammar, state, 1 + below(state, 3))
+    """Write a rule from nothing into a buffer of BUFFER_NODES, and return its size, which is at most MAX_NODES."""
+    while True:
+        at, function, calls = 0, _function(grammar, state), len(grammar.arity) - grammar.first_call
+        if calls and grammar.arity[function] == 2 and uniform(state) < 0.9:
+            at = _put(tree, _put(tree, at, function), grammar.first_call + below(state, calls))
+        at = _put_random(tree, at, grammar, state, 1 + below(state, 3))
+        if at <= MAX_NODES and not _misplaced_calls(tree, at, grammar):
+            return at
 
 
 @kernel
@@ -146,7 +167,7 @@ def vary(child: np.ndarray, parent: np.ndarray, donor: np.ndarray, grammar: Gram
         at = copy_nodes(child, 0, parent, 0, start)
         at = _put_changed(child, at, parent, start, stop, donor, grammar, state)
         at = copy_nodes(child, at, parent, stop, size)
-        if at <= MAX_NODES:
+        if at <= MAX_NODES and _misplaced_calls(child, at, grammar) <= _misplaced_calls(parent, size, grammar):
             return at
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import structlog
 
 from ...protocol.dead_reckoning import TIMEOUT_S, extrapolate
 from ...protocol.observation import COLUMNS, STEP_S
@@ -15,6 +16,8 @@ from .track import SIMULATED_MARK, Track
 def read_recording(path: Path, everyone: bool) -> list[Track]:
     """A track for each operator and each observed agent, and with `everyone` for all other vehicles too."""
     recording = Recording(path)
+    if not recording.whole:
+        structlog.get_logger().warning(f"{path} was cut short, and is read up to where it ends")
     operators = {operator.entity: operator for operator in recording.operators}
     tracks = {}
     for entity, seen in _by_entity(recording.observations()):

@@ -1,0 +1,1 @@
+"""A study of several drivers: the papers' experiments, with calibrated IDM as the engineered agent."""
