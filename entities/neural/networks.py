@@ -25,14 +25,16 @@ CRAWL = 1.0  # m/s
 Variant = Literal["difference", "ratio"]
 Weights = Annotated[tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...], Field(min_length=ROW, max_length=ROW)]
 
+# A waypoint counts only within reach and if the route turns there, so that nothing pulls a vehicle off a straight.
+_AT_TURN = "min(waypoint_distance < reach, abs(corner_angle) > 0.02)"
 # The paper's equations 1 to 5.
 _DISTANCES = {
-    "Rwp": "min(waypoint_distance / reach, 1)",
+    "Rwp": "select(at_turn, waypoint_distance / reach, 1)",
     "Rcl": "centre_offset / ordered_speed",
     "Rs": f"min(speed / ordered_speed, {TOP_SHARE})",
 }
 _HEADINGS = {
-    "difference": {"HRab": "heading_error", "HRbc": "heading_error + corner_angle * in_reach"},
+    "difference": {"HRab": "heading_error", "HRbc": "heading_error + corner_angle * at_turn"},
     "ratio": {
         "HRab": "heading_ratio(observed_segment_heading, observed_heading)",
         "HRbc": "heading_ratio(observed_next_heading, observed_heading)",
@@ -64,8 +66,8 @@ class _NeuralModel(Model):
     network: Network = Network()
 
     def _inputs(self, ordered_speed: Expression) -> dict[str, Expression]:
-        in_reach = ("less", "waypoint_distance", self.reach)  # so that no corner beyond can pull it off a straight
-        scales = {"reach": self.reach, "in_reach": in_reach, "ordered_speed": ordered_speed}
+        scales = {"reach": self.reach, "ordered_speed": ordered_speed}
+        scales["at_turn"] = substitute(parse(_AT_TURN), scales)
         return {name: substitute(parse(text), scales) for name, text in (_DISTANCES | _HEADINGS[self.variant]).items()}
 
     def _output(self, inputs: dict[str, Expression], weights: Sequence[Expression] | None) -> Expression:

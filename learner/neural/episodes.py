@@ -9,7 +9,7 @@ import numpy as np
 from ...entities.neural.networks import TOP_SHARE
 from ...protocol.observation import GREEN
 from ..logs.track import Track
-from ..route import AFTER, BEFORE, WAYPOINT_Y, Line, line_of, observe_route, route_of, unit, with_route, wrapped
+from ..route import AFTER, BEFORE, Line, line_of, observe_route, route_of, with_route, wrapped
 
 # What is known at each metre of the line to be driven. It is `free` where nothing but the road set the speed.
 _FIELDS = ("x", "y", "heading", "curvature", "speed", "limit", "turn_distance", "turn_angle", "free", "weight")
@@ -24,7 +24,6 @@ AROUND_CORNER_M = 70
 MOST_CORNERS, MOST_STRAIGHTS = 40, 8  # so that training takes no longer for a longer log
 CRUISING_PERCENTILE = 75
 
-MIRRORED_WEIGHT = 0.3
 
 Item = TypeVar("Item")
 
@@ -108,8 +107,8 @@ def style_of(drives: Sequence[Episode]) -> Style:
     return Style(*(round(float(value), 3) for value in (ordered, cruising, top, rounding, grip, max(turnings))))
 
 
-def own_episodes(drives: Sequence[Episode], mirrored: bool = True) -> list[Episode]:
-    """The driver's corners and some straights, spread over the whole log, and the corners' mirror images."""
+def own_episodes(drives: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
+    """The driver's corners, and some straights, spread over the whole log."""
     corners, straights = [], []
     for drive in drives:
         legs, length = observe_route(drive.route, drive.points)[0], len(drive.stations)
@@ -123,7 +122,7 @@ def own_episodes(drives: Sequence[Episode], mirrored: bool = True) -> list[Episo
             straights += [(drive, legs, *piece) for piece in pairwise(cuts)]
     turning = [_piece(*piece) for piece in _spread(corners, MOST_CORNERS)]
     straight = [_piece(*piece) for piece in _spread(straights, MOST_STRAIGHTS)]
-    return [*turning, *straight, *map(_mirrored, _spread(turning, MOST_CORNERS // 2 * mirrored))]
+    return turning, straight
 
 
 def _spread(items: list[Item], most: int) -> list[Item]:
@@ -134,14 +133,3 @@ def _spread(items: list[Item], most: int) -> list[Item]:
 def _piece(drive: Episode, legs: np.ndarray, start: int, stop: int) -> Episode:
     stations = drive.stations[start:stop].copy()
     return Episode(stations, drive.route[legs[start] : legs[stop - 1] + 2], (0.0, 0.0, stations["speed"][0]))
-
-
-def _mirrored(episode: Episode) -> Episode:
-    stations, route = episode.stations.copy(), episode.route.copy()
-    for name in ("y", "heading", "curvature", "turn_angle"):
-        stations[name] *= -1
-    route[:, WAYPOINT_Y:] *= -1
-    # Where a log ends, a real route goes on: how far its last waypoint is must not matter.
-    route[-1, :BEFORE] += 200 * unit(route[-1, BEFORE])
-    stations["weight"] *= MIRRORED_WEIGHT
-    return Episode(stations, route, episode.start)

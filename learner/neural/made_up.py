@@ -5,43 +5,52 @@ from itertools import pairwise, product
 import numpy as np
 
 from ...entities.neural.networks import CRAWL, TOP_SHARE, WIDEST_HEADING, WIDEST_OFFSET_M
-from ..route import Line, route_through, smoothed, unit
+from ..route import WAYPOINT_Y, Line, route_through, smoothed, unit
 from .episodes import AROUND_CORNER_M, Episode, Style, stations_on
 
 GUESS_WEIGHT = 0.3  # of a metre that is a guess at what the driver would do
-ANGLES = np.radians(np.outer([1, -1], [10, 25, 45, 70, 90, 110, 135])).ravel()
+ANGLES = np.radians(np.outer([1, -1], [5, 20, 45, 70, 90, 110, 135])).ravel()
 # Offset and heading, as shares of the widest that a network is given; and speed, as a share of the cruising speed.
 BAD_STARTS = np.array([(0.95, 0), (0.95, -0.9), (0.5, 0.4), (0, 0.9), (0.3, 0), (0, 0)])
 START_SHARES = np.linspace(-0.4, 1.4, 12).clip(0)
+JOLT_M, JOLT_RAD = 1.0, 0.1
 
 CORNER_WIDTHS = 2.5  # how far a corner reaches, as a multiple of the driver's rounding
 STRAIGHT_M = 25  # on either side of that
-BEYOND_M = 100  # to a waypoint that is to be out of reach
-FASTEST = 40.0  # m/s
+OPEN_ROAD, FASTEST = 25.0, 40.0  # m/s: the least and the most that straights are practised up to
 GENTLY = 1.2  # m/s^2, speeding up and slowing down
 RECOVERY_M, RECOVERY_S = 40.0, 2.0  # to be back on the line after a bad start, whichever is longer
 LAG_S = 0.25  # of the steering in recoveries, which a network with too high a gain cannot bear
 
 
-def made_up_for_steering(style: Style, random: np.random.Generator) -> list[Episode]:
-    """Corners of every angle, and straights begun off the line and askew, each taken slowly and fast."""
-    top_speed, episodes = min(TOP_SHARE * style.ordered_speed, FASTEST), []
+def made_up_for_steering(corners: list[Episode], style: Style, random: np.random.Generator) -> list[Episode]:
+    """The driver's corners jolted and mirrored, corners of every angle, and straights begun far off the line."""
+    top_speed = min(TOP_SHARE * style.ordered_speed, FASTEST)
+    episodes = [_jolted(episode, random) for episode in (*corners, *map(_mirrored, corners[::2]))]
     for angle, (slowest, fastest) in product(ANGLES, pairwise([CRAWL, top_speed / 2, top_speed])):
         stations, route = _corner(style, random, int(CORNER_WIDTHS * style.rounding) + STRAIGHT_M, angle)
         stations["speed"] = speed = random.uniform(slowest, fastest)
+        episodes.append(_jolted(Episode(stations, route, (0.0, 0.0, speed)), random))
+    for angle in ANGLES[np.abs(ANGLES) < 2]:
+        # A leg too short for the driver's usual line, before a corner and after it.
+        short_m = round(random.uniform(0.5, 1.5) * style.rounding + 3)
+        tighter = style._replace(rounding=short_m / CORNER_WIDTHS)
+        stations, route = _road(tighter, random, [short_m, short_m + STRAIGHT_M], [angle])
+        stations["speed"] = speed = random.uniform(CRAWL, top_speed / 2)
+        stations["weight"][: 2 * short_m] = GUESS_WEIGHT
         episodes.append(Episode(stations, route, (0.0, 0.0, speed)))
     for offset, heading in np.r_[BAD_STARTS, -BAD_STARTS] * (WIDEST_OFFSET_M, WIDEST_HEADING):
-        for speed in (2 * CRAWL, random.uniform(top_speed / 2, top_speed)):
-            stations, route = _straight(style, random)
+        for speed in (2 * CRAWL, random.uniform(0.5, 1) * max(top_speed, OPEN_ROAD)):
             recovery_m = max(RECOVERY_M, RECOVERY_S * speed) if offset or heading else 1.0
+            stations, route = _road(style, random, [round(recovery_m + RECOVERY_M)], [])
             stations["speed"], stations["weight"] = speed, np.minimum(np.arange(len(stations)) / recovery_m, 1) ** 6
-            episodes.append(Episode(stations[: int(recovery_m + RECOVERY_M)], route, (offset, heading, speed), LAG_S))
+            episodes.append(Episode(stations, route, (offset, heading, speed), LAG_S))
     return episodes
 
 
-def made_up_for_speed(style: Style, random: np.random.Generator) -> list[Episode]:
-    """Corners of every angle at the driver's grip, and straights under other orders, also begun too slow or fast."""
-    episodes = []
+def made_up_for_speed(corners: list[Episode], style: Style, random: np.random.Generator) -> list[Episode]:
+    """The driver's corners mirrored, corners of every angle at the driver's grip, and straights under other orders."""
+    episodes = list(map(_mirrored, corners[::2]))
     for angle in ANGLES:
         stations, route = _corner(style, random, AROUND_CORNER_M, angle)
         squared = np.minimum(stations["speed"] ** 2, style.grip / (np.abs(stations["curvature"]) + 1e-9))
@@ -51,12 +60,31 @@ def made_up_for_speed(style: Style, random: np.random.Generator) -> list[Episode
         late = random.integers(AROUND_CORNER_M // 2, AROUND_CORNER_M - 5)
         episodes += [_begun_at(1, stations, route), _begun_at(random.uniform(0, 0.8), stations[late:], route)]
     for start_share in START_SHARES:
-        stations, route = _straight(style, random)
+        stations, route = _road(style, random, [2 * AROUND_CORNER_M], [])
         order = random.uniform(0.5, 1.5)
         stations["speed"] *= order
         stations["limit"] *= order
         episodes.append(_begun_at(start_share, stations, route))
     return episodes
+
+
+def _mirrored(episode: Episode) -> Episode:
+    stations, route = episode.stations.copy(), episode.route.copy()
+    for name in ("y", "heading", "curvature", "turn_angle"):
+        stations[name] *= -1
+    route[:, WAYPOINT_Y:] *= -1
+    stations["weight"] *= GUESS_WEIGHT
+    return Episode(stations, route, episode.start)
+
+
+def _jolted(episode: Episode, random: np.random.Generator) -> Episode:
+    """Begun somewhere before the corner, a little off the line.
+
+    Otherwise a network learns to tell one turn from another by how it began, and so to magnify small errors.
+    """
+    stations = episode.stations[int(random.uniform(0, 0.45) * len(episode.stations)) :]
+    offset, heading = random.normal(0, [JOLT_M, JOLT_RAD])
+    return Episode(stations, episode.route, (offset, heading, stations["speed"][0]))
 
 
 def _begun_at(share: float, stations: np.ndarray, route: np.ndarray) -> Episode:
@@ -70,15 +98,9 @@ def _begun_at(share: float, stations: np.ndarray, route: np.ndarray) -> Episode:
 
 
 def _corner(style: Style, random: np.random.Generator, approach_m: int, angle: float) -> tuple[np.ndarray, np.ndarray]:
-    stations, route = _road(style, random, [approach_m, approach_m + BEYOND_M], [angle])
+    stations, route = _road(style, random, [approach_m, approach_m], [angle])
     stations["weight"][np.abs(np.arange(len(stations)) - approach_m) < CORNER_WIDTHS * style.rounding] = GUESS_WEIGHT
-    return stations[: 2 * approach_m], route
-
-
-def _straight(style: Style, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Half of them end at their waypoint."""
-    stations, route = _road(style, random, [2 * AROUND_CORNER_M + random.choice([0, BEYOND_M])], [])
-    return stations[: 2 * AROUND_CORNER_M], route
+    return stations, route
 
 
 def _road(

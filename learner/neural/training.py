@@ -74,7 +74,8 @@ def learn_networks(
 
 def calibrate_follower(tracks: Sequence[Track]) -> DoctrineSteering:
     """The waypoint follower with the settings that keep it nearest to the driver's line."""
-    episodes, stock = packed(own_episodes(_drives(tracks), mirrored=False), own_speed=False), WaypointSteering()
+    corners, straights = own_episodes(_drives(tracks))
+    episodes, stock = packed(corners + straights, own_speed=False), WaypointSteering()
     names, rule = ("look_ahead", "gain"), stock.yaw_rate({name: name for name in WaypointSteering.model_fields})
 
     def settings(values: np.ndarray) -> np.ndarray:
@@ -103,7 +104,7 @@ class _Lesson:
         self._random = np.random.default_rng(seed)
         self._threads = threads or os.cpu_count()
         self._style = style_of(drives)
-        self._episodes = own_episodes(drives)
+        self._corners, self._straights = own_episodes(drives)
         self.habits = Habits(usual_limit=self._style.ordered_speed)
 
     def steering(self, variant: Variant) -> NeuralSteering:
@@ -122,7 +123,7 @@ class _Lesson:
 
     def _train(self, model: NeuralSteering | NeuralSpeed, listing: Listing, measure: int, effort: Effort) -> Network:
         made_up = made_up_for_speed if measure == SPEED else made_up_for_steering
-        episodes = self._episodes + made_up(self._style, self._random)
+        episodes = self._corners + self._straights + made_up(self._corners, self._style, self._random)
         observations, curvature, acceleration, free = patterns_of(episodes, self._random)
         inputs = evaluate(model.inputs().values(), self.habits.model_dump(), observations)
         inputs, targets = (inputs[free], acceleration[free]) if measure == SPEED else (inputs, curvature)
