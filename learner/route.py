@@ -117,20 +117,20 @@ def route_through(waypoints: np.ndarray) -> np.ndarray:
 
 
 def _logged_route(track: Track) -> np.ndarray:
-    before, offset = track["segment_heading"], track["centre_offset"]
-    after = np.where(np.isnan(track["next_heading"]), before, track["next_heading"])
+    before, after, offset = track["segment_heading"], track["next_heading"], track["centre_offset"]
     ahead = np.sqrt(np.maximum(track["waypoint_distance"] ** 2 - offset**2, 0))
     abreast = np.c_[track["x"], track["y"]] - offset[:, None] * unit(before + np.pi / 2)
     waypoint = abreast + ahead[:, None] * unit(before)
     moved = np.hypot(*np.diff(waypoint, axis=0).T) > SAME_WAYPOINT_M
-    turned = np.diff(np.round(np.unwrap([before, after]) / SAME_HEADING)).any(axis=0)
+    turned = np.diff(np.round(np.unwrap([before, np.nan_to_num(after)]) / SAME_HEADING)).any(axis=0)
     legs = []
     for first, stop in pairwise([0, *(np.flatnonzero(moved | turned) + 1), len(track)]):
         last = stop - 1
         if stop < len(track) and ahead[last] > SHORTEST_LEG_M:  # the road curved away, or the route was changed
             legs.append((*abreast[last], before[(first + last) // 2], before[stop]))
         else:
-            legs.append((*np.median(waypoint[max(first, stop - SIGHTINGS) : stop], axis=0), before[last], after[last]))
+            onward = after[last] if np.isfinite(after[last]) else before[min(stop, len(track) - 1)]
+            legs.append((*np.median(waypoint[max(first, stop - SIGHTINGS) : stop], axis=0), before[last], onward))
     return np.array(legs)
 
 

@@ -64,9 +64,11 @@ def evaluate(expressions: Iterable[Expression], habits: Listing, observations: n
     return np.column_stack(values).astype(float)
 
 
-def back_propagate(inputs: np.ndarray, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Weights from a random start, for inputs [n, INPUTS] and targets [n] of about unit size."""
-    weights = random.normal(0, 0.5, (UNITS + 1, ROW))
+def back_propagate(
+    start: np.ndarray, inputs: np.ndarray, targets: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Weights that fit inputs [n, INPUTS] and targets [n] of about unit size."""
+    weights = start.reshape(UNITS + 1, ROW).copy()
     _descend(weights, inputs, targets, random.integers(len(targets), size=PRESENTATIONS))
     return weights.ravel()
 

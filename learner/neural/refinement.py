@@ -31,7 +31,7 @@ class Problem:
     constants: Callable[[np.ndarray], np.ndarray]  # those, from values [..., len(names)] of about unit size
     episodes: Episodes
     measure: int  # LATERAL or SPEED
-    decay: np.ndarray | float = 0.0  # the loss gains this times the square of each value
+    penalty: np.ndarray  # [values, values]: a quadratic form that the loss gains
 
     def refine(self, values: np.ndarray, passes: int) -> Fit:
         loss, curvature, slope = self._linearised(values)
@@ -57,10 +57,11 @@ class Problem:
             wanted, weights = stations["speed"], weights * stations["free"]
         errors = np.nan_to_num(measured[:, 0] - wanted, nan=UNREACHED).astype(float)
         softening = np.sqrt(1 + (errors / OUTLIER) ** 2)
-        loss = 2 * OUTLIER**2 * np.sum(weights * (softening - 1)) + np.sum(self.decay * values**2)
+        pull = (self.penalty * values).sum(axis=1)
+        loss = 2 * OUTLIER**2 * np.sum(weights * (softening - 1)) + np.sum(pull * values)
         used = np.flatnonzero(np.isfinite(measured[:, 0]) & (weights > 0))
         scale = np.sqrt(weights / softening)[used]
         slopes = (measured[used, 1:] - measured[used, :1]) * (scale[:, None] / NUDGE)
         # einsum sums in a fixed order; a BLAS product would depend on its number of threads.
-        curvature = np.einsum("ni,nj->ij", slopes, slopes) + self.decay * np.eye(count)
-        return float(loss), curvature, np.einsum("ni,n->i", slopes, errors[used] * scale) + self.decay * values
+        curvature = np.einsum("ni,nj->ij", slopes, slopes) + self.penalty
+        return float(loss), curvature, np.einsum("ni,n->i", slopes, errors[used] * scale) + pull

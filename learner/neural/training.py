@@ -25,6 +25,9 @@ SPEED_REACH_M = 70.0
 SWITCH_DISTANCES_M = np.geomspace(2, 40, 32).round(1).tolist()
 DECAY = 3e-4  # m^2 or (m/s)^2 for each squared weight: small weights extrapolate gently
 SPEED_INPUT_DECAY = 1e-2  # the line depends on speed only as far as the log insists
+LOPSIDED_DECAY = 1e-3  # and so does a left turn differ from a right one
+START_SPREAD = 0.7
+SIDED_INPUTS = {"difference": ("Rcl", "HRab", "HRbc"), "ratio": ("Rcl",)}  # those that a mirror negates
 BACKSTOP_MARGIN = 1.2  # doctrine slows a speed network in a turn only beyond this times the driver's greatest grip
 MOST_GRIP = 7.0  # m/s^2: and always beyond what tyres give
 
@@ -83,7 +86,8 @@ def calibrate_follower(tracks: Sequence[Track]) -> DoctrineSteering:
 
     def fit_with(switch_distance: float) -> Fit:
         program = _program(stock.model_dump() | {"switch_distance": switch_distance, "yaw_rate": rule})
-        return Problem(program, names, settings, episodes, LATERAL).refine(np.log([stock.look_ahead, stock.gain]), 15)
+        problem = Problem(program, names, settings, episodes, LATERAL, np.zeros((2, 2)))
+        return problem.refine(np.log([stock.look_ahead, stock.gain]), 15)
 
     # The switch is a threshold, whose effect a nudge cannot measure, so each distance is tried in turn.
     fits = {distance: fit_with(distance) for distance in SWITCH_DISTANCES_M}
@@ -94,6 +98,22 @@ def calibrate_follower(tracks: Sequence[Track]) -> DoctrineSteering:
 
 def _program(listing: Listing) -> Program:
     return assemble(listing, tuple(action for action in ACTIONS if action in listing))
+
+
+def _mirror(sided: np.ndarray, output_is_sided: bool) -> np.ndarray:
+    """The matrix that takes a network's weights to those of its mirror image.
+
+    The first four units change places in pairs and the last is its own image, so that a network which drives left
+    and right alike can be left unchanged.
+    """
+    index, signs = np.arange(len(WEIGHT_NAMES)).reshape(-1, ROW), np.ones((UNITS + 1, ROW))
+    partners = [1, 0, 3, 2, 4]
+    index[:UNITS], index[UNITS, :UNITS] = index[partners], index[UNITS, partners]
+    signs[:UNITS, :INPUTS] = np.where(sided, -1, 1)
+    if output_is_sided:
+        signs[UNITS, : UNITS - 1] = -1
+        signs[UNITS - 1] *= -1  # sigmoid(-a) is 1 - sigmoid(a)
+    return np.eye(index.size)[index.ravel()] * signs.reshape(-1, 1)
 
 
 class _Lesson:
@@ -127,7 +147,9 @@ class _Lesson:
         observations, curvature, acceleration, free = patterns_of(episodes, self._random)
         inputs = evaluate(model.inputs().values(), self.habits.model_dump(), observations)
         inputs, targets = (inputs[free], acceleration[free]) if measure == SPEED else (inputs, curvature)
-        centre, spread, size = inputs.mean(axis=0), inputs.std(axis=0) + 0.01, targets.std()
+        sided = np.array([name in SIDED_INPUTS[model.variant] for name in model.inputs()])
+        centre, spread, size = np.where(sided, 0, inputs.mean(axis=0)), inputs.std(axis=0) + 0.01, targets.std()
+        lopsided = (np.eye(len(WEIGHT_NAMES)) - _mirror(sided, measure == LATERAL)) / 2
 
         def weights(values: np.ndarray) -> np.ndarray:
             """Training works on standardised inputs and output; the file's weights take the paper's own."""
@@ -140,11 +162,15 @@ class _Lesson:
         decay = np.full((UNITS + 1, ROW), DECAY)
         if measure == LATERAL:
             decay[:UNITS, list(model.inputs()).index("Rs")] = SPEED_INPUT_DECAY
+        penalty = np.diag(decay.ravel()) + LOPSIDED_DECAY * lopsided
         program = _program(self.habits.model_dump() | dict.fromkeys(WEIGHT_NAMES, 0.0) | listing)
-        problem = Problem(program, WEIGHT_NAMES, weights, packed(episodes, measure == SPEED), measure, decay.ravel())
+        problem = Problem(program, WEIGHT_NAMES, weights, packed(episodes, measure == SPEED), measure, penalty)
 
         def restart(random: np.random.Generator) -> Fit:
-            values = back_propagate((inputs - centre) / spread, targets / size, random)
+            start = random.normal(0, START_SPREAD, len(WEIGHT_NAMES))
+            values = back_propagate(
+                start - (lopsided * start).sum(axis=1), (inputs - centre) / spread, targets / size, random
+            )
             return problem.refine(values, effort.first_passes)
 
         with ThreadPoolExecutor(self._threads) as pool:
