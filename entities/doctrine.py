@@ -22,13 +22,14 @@ def _interaction(gap: str, rest_gap: str, closing: str) -> str:
 
 _TURN_SPEED_SQUARED = "turn_grip * turn_length / max(turn_size, 0.01)"
 _TURN_BRAKING = f"(square(speed) - {_TURN_SPEED_SQUARED}) / (2 * max(turn_distance - turn_length / 2, 0.5 * speed + 1))"
+_TURN_IS_NEAR = f"max(0.6 * comfortable_braking < {_TURN_BRAKING}, turn_distance < turn_length / 2)"
 
 # Rules by the name that a hierarchy's `doctrine` key gives. `free_road` is the first major context's action.
 RULES = {
     "cruise": {"action": f"max({_FREE_ROAD}, -comfortable_braking)"},
     "turn": {
         "action": f"min(otherwise, -{_TURN_BRAKING})",
-        "enter": f"max(0.6 * comfortable_braking < {_TURN_BRAKING}, turn_distance < turn_length / 2)",
+        "enter": f"min(-turn_length / 2 < turn_distance, {_TURN_IS_NEAR})",
         "leave": "turn_distance < -turn_length / 2",
     },
     "stop": {

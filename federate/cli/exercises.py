@@ -43,9 +43,8 @@ def run(
     """Run an exercise, with each role in its own process. Ctrl-C ends it and keeps the recording."""
     from ...scenarios import load_scenario
     from ..launcher import run_exercise
-    from ..logs import log, log_to_terminal
+    from ..logs import log
 
-    log_to_terminal()
     if plugins:  # this loads numba, which the launcher does not otherwise need
         from ...entities.plugins import load_plugins
 
@@ -83,9 +82,7 @@ def inject(
     from ...entities.plugins import load_plugins
     from ..base import Federate
     from ..launcher import Injection
-    from ..logs import log_to_terminal
 
-    log_to_terminal()
     load_plugins(plugins or ())
     command = Injection(load_agent(agent), vehicle=vehicle, near=near).command()
     with Federate(join, f"inject-{os.getpid()}", patience_s=PATIENCE_S) as instructor:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...protocol.errors import SafsimError
-from . import exercises, learning, reports
+from . import exercises, learning, maps, reports
 
 app = typer.Typer(
     help="Record a person driving, learn an agent that drives like them, and inject it into live exercises.",
@@ -15,8 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(exercises.commands)
+app.add_typer(maps.commands)
 app.add_typer(learning.commands)
 app.add_typer(reports.commands)
+
+
+@app.callback()
+def _before_any_command() -> None:
+    from ..logs import log_to_terminal
+
+    log_to_terminal()
 
 
 def main() -> None:

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 
 from ...learner import Observer
-from ..logs import log, log_to_terminal
+from ..logs import log
 
 QUIET_S = 10  # between progress lines, where there is no terminal to hold a bar
 
 
 class TerminalObserver(Observer):
     def __init__(self, show: Callable[[float, str], None]) -> None:
-        log_to_terminal()
         self._show = show
         self._first: tuple[float, float] | None = None  # the time and the share done, which a resumed run starts with
         self._said_at = time.monotonic()

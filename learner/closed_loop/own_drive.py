@@ -37,7 +37,9 @@ def own_drive(program: Program, drive: Drive, name: str) -> OwnDrive:
     leaders = spells(np.isfinite(drive.track["lead_gap"]))
     finished = True
     for start, stop in leaders:
-        finished = finished and run.free(float(drive.position[start]), steps_left - run.steps)
+        finished = finished and run.free(
+            float(drive.position[max(start - 1, 0) : start + 1].mean()), steps_left - run.steps
+        )
         if finished:
             run.behind_leader(start, stop)
     if finished and not (len(leaders) and leaders[-1, 1] == len(drive.track)):

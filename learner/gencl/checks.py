@@ -19,7 +19,7 @@ from .segmentation import EPISODE_STEPS, Segments
 
 WALL_MARGIN_M = 0.5  # short of a stop line or a leader
 FAILING_RESIDUAL = 1.5  # m/s outside the bounds, or the whole of that margin
-POSITION_WEIGHT = 0.2  # 1/s
+POSITION_WEIGHT = 0.5  # 1/s
 LEAST_ACCELERATION = 0.3  # m/s^2 that any vehicle manages
 
 
@@ -131,7 +131,7 @@ def _turning(manner: Manner, times: np.ndarray) -> Iterator[Episode]:
     for distance, angle in ((2, 1.6), (12, 3.0), (30, 0.4)):
         course = replace(_road(13.9), turns=np.array([[distance, angle]]))
         name = f"starts from rest {distance} m before a turn"
-        yield _check(name, times, course, 0, manner.top_speed(13.9), at_least_m=_by(times, times[-1], distance + 22))
+        yield _check(name, times, course, 0, manner.top_speed(13.9), at_least_m=_by(times, times[-1], distance + 18))
 
 
 def _stopping(manner: Manner, times: np.ndarray) -> Iterator[Episode]:
@@ -146,9 +146,9 @@ def _red_light(manner: Manner, times: np.ndarray, limit: float, start_share: flo
     course = replace(_road(limit), lights=np.array([[line, line + 1, -NEVER, -NEVER, green_s / STEP_S]]))
     speed = min(manner.limit_share, 1.0) * limit * start_share
     wall = np.where(times <= green_s, line, NEVER)
-    near_then_away = np.maximum(_by(times, green_s, line - 30), _by(times, times[-1], max(line - 12, 4)))
+    near, away = _by(times, green_s, line - 35), _by(times, times[-1], min(3.0, limit / 2))
     name = f"waits at a red light {line} m ahead from {_kmh(speed)}, and leaves on green"
-    return _check(name, times, course, speed, manner.top_speed(limit), at_least_m=near_then_away, wall=wall)
+    return _check(name, times, course, speed, manner.top_speed(limit), slowest=away, at_least_m=near, wall=wall)
 
 
 def _following(manner: Manner, times: np.ndarray) -> Iterator[Episode]:
@@ -173,5 +173,5 @@ def _following(manner: Manner, times: np.ndarray) -> Iterator[Episode]:
         yield behind(f"follows a leader from rest to {_kmh(cruise)}", 0, manner.rest_gap, leader_speed, 1.3 * cruise)
 
 
-def _by(times: np.ndarray, deadline_s: float, metres: float) -> np.ndarray:
-    return np.where(times >= deadline_s, metres, 0.0)
+def _by(times: np.ndarray, deadline_s: float, least: float) -> np.ndarray:
+    return np.where(times >= deadline_s, least, 0.0)

@@ -41,10 +41,10 @@ class Plan:
     def __init__(self, hierarchy: Hierarchy, segments: Segments, effort: float) -> None:
         self._segments = segments
         evolving = [context for context in _bottom_up(hierarchy.contexts) if context.evolve]
-        # Layers are the contexts without which the agent could not drive. The others start by changing nothing.
-        self.layers = [context for context in evolving if context.doctrine]
-        self.layers = [context for context in self.layers if self._is_exercised(context)]
-        extras = [each for each in evolving if not each.doctrine and segments.applies[each.name].sum() >= LEAST_STEPS]
+        # Layers are learned from nothing. The others are parents or sub-contexts, which start by changing nothing.
+        layers = [each for each in evolving if each.doctrine or (each in hierarchy.contexts and not each.contexts)]
+        self.layers = [each for at, each in enumerate(layers) if self._is_exercised(each, layers[at + 1 :])]
+        extras = [each for each in evolving if each not in layers and segments.applies[each.name].sum() >= LEAST_STEPS]
         self.learned = [context for context in evolving if context in (*self.layers, *extras)]
 
         def search(rollouts: float, random_share: float, patience_share: float, switch: bool = False) -> Search:
@@ -58,7 +58,7 @@ class Plan:
             rollouts = LAYER_ROLLOUTS[context.doctrine]
             if work == "layer":
                 return Stage(work, context.name, search=search(rollouts, 1 / 8, 1 / 3))
-            shares = (0, 1 / 2) if context.doctrine else (1 / 16, 1 / 8)
+            shares = (0, 1 / 2) if context in self.layers else (1 / 16, 1 / 8)
             return Stage(work, context.name, search=search(rollouts / 2, *shares))
 
         switching = search(SWITCH_ROLLOUTS, 1 / 3, 1 / 4, switch=True)
@@ -85,8 +85,8 @@ class Plan:
         rollouts = [stage.search.rollouts for stage in self.stages]
         return sum(rollouts[:stages]) / sum(rollouts)
 
-    def _is_exercised(self, context: EmptyContext) -> bool:
-        where = self._segments.applies[context.name] & self._segments.clear_of(self.later_layers(context.name))
+    def _is_exercised(self, context: EmptyContext, later: list[EmptyContext]) -> bool:
+        where = self._segments.applies[context.name] & self._segments.clear_of([each.name for each in later])
         seen = self._segments.observations[:, where]
         if context.doctrine == "stop":  # running every yellow light says nothing of how the driver stops
             return bool(((seen[SPEED] < 1) & (seen[LIGHT_STATE] == RED) & (seen[LIGHT_DISTANCE] < 60)).any())

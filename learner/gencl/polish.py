@@ -13,7 +13,10 @@ from .draft import Draft
 from .island import LOSS_FLOOR, fitness
 from .simplify import simplified
 
-HABIT_CHOICES = {"reaction_time": np.arange(0, 16) / 10, "pedal_lag": np.array([0.2, 0.3, 0.4, 0.6, 0.8, 1.1, 1.5, 2])}
+HABIT_CHOICES = {
+    "reaction_time": np.arange(0, 16) / 10,
+    "pedal_lag": np.array([0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1.1, 1.5, 2]),
+}
 THRESHOLD_RANGE = np.linspace(0.5, 1.5, 81)  # shares of a switching rule's constant that are tried
 
 

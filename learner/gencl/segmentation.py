@@ -9,7 +9,7 @@ from ...entities.cxbr.hierarchy import Hierarchy
 from ...entities.programs.assembler import ACTIONS, Listing, assemble
 from ...entities.programs.interpreter import LANES
 from ...entities.programs.lanes import NO_DRAWS, decide_lanes
-from ...protocol.observation import YELLOW
+from ...protocol.observation import LIGHT_STATE, YELLOW
 from ..closed_loop.course import Drive, spells
 from ..closed_loop.episodes import COMPARE_EVERY, Episode, following, logged_episode
 from .draft import Draft
@@ -57,8 +57,8 @@ class Segments:
                     where[context.name] = where[context.name] & np.hstack(
                         [following(drive, reach=reach) for drive in drives]
                     )
-        # An agent that starts in a yellow light cannot know what its driver had already decided.
-        self._may_start = np.concatenate([drive.track["light_state"] != YELLOW for drive in drives])
+        # An agent that started at a yellow light, or on the way out of a turn, would lack its driver's memory of it.
+        self._may_start = (self.observations[LIGHT_STATE] != YELLOW) & (self.sensor("turn_distance") >= 0)
 
     def where(self, context: str, observations: np.ndarray) -> np.ndarray:
         return replay(self._listing, f"{key_of(context)}_engaged", observations) > 0

@@ -18,7 +18,7 @@ from .checks import checks_for, failures, manner_in, stressed
 from .draft import Draft
 from .island import fitness
 from .plan import ACTION_PARSIMONY, Plan, Stage
-from .polish import centred, pruned, tuned, with_best_habits
+from .polish import centred, pruned, with_best_habits
 from .rule_search import MEMBERS, Candidate, RuleSearch
 from .segmentation import Segments
 from .simplify import as_condition, rounded, simplified
@@ -31,6 +31,7 @@ THRESHOLD_TEMPERATURE = 0.05  # of the loss: about what one wrong choice at a li
 # evolution from explaining that drift; constants, which are few, are then tuned with more of it counting.
 DISCOUNT = 0.8
 TUNE_DISCOUNT = 0.6
+STRESSES = (1, 3, 10)  # how much more the checks count in each round of tuning, until all pass
 SPEED_SHARES = (0.96, 1.0, 1.04)
 OTHER_CHOICE = 6.0  # an episode with this many times the upper quartile's error is one in which the choices differed
 COVERS_STEPS = 40_000  # a short log is covered from several starts, up to this many steps in all
@@ -54,18 +55,22 @@ class GenCL:
         self.plan = Plan(hierarchy, self.segments, effort)
         self._manner = manner_in(self.segments)
         self._doctrine = hierarchy.filled(Doctrine())
+        if not any(context.doctrine == "stop" for context in self.plan.layers):
+            habits = habits.model_copy(update={"reaction_time": 0.0})  # nothing would tune it
         self.first_state = State(Draft(self._doctrine, habits, frozenset(self.segments.absent)))
 
     def advance(self, state: State, pool: Executor) -> State:
         stage, random = self.plan.stages[state.done], np.random.default_rng((self._seed, state.done))
-        if stage.work in ("tune", "polish"):
-            state = self._polished(state, random) if stage.work == "polish" else self._tuned(state, random)
+        if stage.work == "tune":
+            state = replace(state, draft=self._tuned(state.draft, random))
+        elif stage.work == "polish":
+            state = self._polished(state, random)
         else:
             state = self._evolved(state, stage, random, pool)
         return replace(state, done=state.done + 1)
 
     def _lesson(self, draft: Draft, stage: Stage, random: np.random.Generator) -> tuple[Draft, list[Episode]]:
-        """The agent as a stage sees it, and its episodes: as many for every context, however much of the logs it has."""
+        """The agent as a stage sees it, and its episodes: as many for each context, however much of a log it has."""
         context = self._hierarchy.find(stage.context)
         if stage.work == "switch":
             # Each choice is met a little slower and faster too, which favours the rule with the widest margin.
@@ -77,7 +82,7 @@ class GenCL:
         later = self.plan.later_layers(context.name) if stage.work == "layer" else []
         draft = draft.without(later)
         episodes = self.segments.episodes(context.name, later, 2 * LANES, random)
-        if context.doctrine and "enter" in context.evolve:
+        if context in self.plan.layers and "enter" in context.evolve:
             # Where the other contexts explain the driving alone, as at a yellow light that was run, it was not engaged.
             errors = _errors(draft.without([context.name]), episodes)
             episodes = _where(episodes, errors >= 0.15 * np.quantile(errors, 0.75))
@@ -140,35 +145,52 @@ class GenCL:
         draft = state.draft.changed(context.name, **{stage.rule: winner})
         return replace(state, draft=draft, survivors=state.survivors | {key: survivors})
 
-    def _everything(self, draft: Draft, random: np.random.Generator, stress: float = 1.0) -> Lanes:
+    def _everything(self, draft: Draft, random: np.random.Generator, stress: float) -> Lanes:
         """Every sample of the logs, and every check."""
         steps = max(self.segments.steps[context.name] for context in self.plan.learned)
         covers = -(-COVERS_STEPS // self.segments.observations.shape[1])
         logged = [episode for _ in range(min(covers, 8)) for episode in self.segments.all_episodes(steps, random)]
-        checks = [stressed(check, stress) for context in self.plan.layers for check in self._checks(context.name)]
-        return pack([*checks, *self._with_same_choices(draft, logged)])._replace(discount=TUNE_DISCOUNT)
+        logged = self._with_same_choices(draft, logged)
+        checks = [stressed(check, stress) for check in self._all_checks()]
+        # The checks are repeated, so that they count as much here as they did in evolution.
+        return pack([*logged, *checks * -(-len(logged) // (2 * LANES))])._replace(discount=TUNE_DISCOUNT)
+
+    def _all_checks(self) -> list[Episode]:
+        return [check for context in self.plan.layers for check in checks_for(context.doctrine, self._manner)]
 
     def _evolved_actions(self, draft: Draft) -> list[str]:
         evolved = [context.name for context in walk(draft.base.contexts) if context.source == "evolved"]
         return [name for name in evolved if "action" in self._hierarchy.find(name).evolve]
 
-    def _tuned(self, state: State, random: np.random.Generator) -> State:
-        draft = with_best_habits(state.draft, self._evolved_actions(state.draft), self._everything(state.draft, random))
-        return replace(state, draft=draft)
+    def _unless_less_safe(self, draft: Draft, changed: Draft) -> Draft:
+        """A closer fit to the log is not worth failing a check."""
+        return (
+            changed if set(failures(changed, self._all_checks())) <= set(failures(draft, self._all_checks())) else draft
+        )
+
+    def _tuned(self, draft: Draft, random: np.random.Generator) -> Draft:
+        for stress in STRESSES:
+            tried = with_best_habits(draft, self._evolved_actions(draft), self._everything(draft, random, stress))
+            draft = self._unless_less_safe(draft, self._readable(tried))
+            if draft == self._readable(tried) and not failures(draft, self._all_checks()):
+                break
+        return draft
 
     def _polished(self, state: State, random: np.random.Generator) -> State:
         draft = state.draft
         for name in self._evolved_actions(draft):
             seen, episodes = self._lesson(draft, Stage("refine", name), random)
             seen = pruned(seen, name, pack(episodes)._replace(discount=DISCOUNT), ACTION_PARSIMONY)
-            draft = draft.changed(name, action=seen.base.find(name).action)
-        draft = self._tuned(replace(state, draft=draft), random).draft
+            draft = self._unless_less_safe(draft, draft.changed(name, action=seen.base.find(name).action))
+        draft = self._tuned(draft, random)
         for stage in dict.fromkeys(stage for stage in self.plan.stages if stage.work == "switch"):
             rule = as_condition(getattr(draft.base.find(stage.context), stage.rule))
             draft = draft.changed(stage.context, **{stage.rule: rule})
             lanes = pack([episode for _ in range(2) for episode in self._lesson(draft, stage, random)[1]])
-            draft = centred(draft, stage.context, stage.rule, lanes, THRESHOLD_TEMPERATURE)
-        return self._made_safe(replace(state, draft=self._readable(draft)), random)
+            draft = self._unless_less_safe(
+                draft, centred(draft, stage.context, stage.rule, lanes, THRESHOLD_TEMPERATURE)
+            )
+        return self._made_safe(replace(state, draft=self._unless_less_safe(draft, self._readable(draft))))
 
     def _readable(self, draft: Draft) -> Draft:
         for context in self.plan.learned:
@@ -177,14 +199,9 @@ class GenCL:
             draft = draft.changed(context.name, **{kind: rounded(rule) for kind, rule in rules.items()})
         return draft
 
-    def _made_safe(self, state: State, random: np.random.Generator) -> State:
-        """Tune with the checks counting ever more until all pass. A context that still fails one goes to doctrine."""
+    def _made_safe(self, state: State) -> State:
+        """A context that still fails a check goes back to doctrine."""
         draft, notes = state.draft, state.notes
-        for stress in (3, 10, 30):
-            if any(failures(draft, self._checks(context.name)) for context in self.plan.layers):
-                draft = self._readable(
-                    tuned(draft, self._evolved_actions(draft), self._everything(draft, random, stress))[0]
-                )
         for context in self.plan.layers:
             if failed := failures(draft, self._checks(context.name)):
                 stock = self._doctrine.find(context.name)

@@ -27,9 +27,11 @@ def read_recording(path: Path, everyone: bool) -> list[Track]:
         tracks[entity] = Track(driver, path.stem, columns, operated=operator is not None)
     if everyone:
         batches = [batch.records.view(WHOLE_STATE) for batch in recording.batches("entity_state")]
-        for entity, states in _by_entity(np.concatenate([np.zeros(0, WHOLE_STATE), *batches]).view(ENTITY_STATE)):
+        everything = np.concatenate([np.zeros(0, WHOLE_STATE), *batches]).view(ENTITY_STATE)
+        end_s = everything["time"].max(initial=0)
+        for entity, states in _by_entity(everything):
             if entity not in tracks:
-                states = _every_step(states)
+                states = _every_step(states, end_s)
                 columns = {"t": states["time"]} | {name: states[name].astype(float) for name in ("x", "y", "heading")}
                 columns["speed"] = states["speed"].astype(float)
                 tracks[entity] = Track(_name_of(entity), path.stem, columns, operated=False)
@@ -49,10 +51,10 @@ def _by_entity(records: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         yield int(own["id"][0]), own[~repeats] if repeats.any() else own
 
 
-def _every_step(states: np.ndarray) -> np.ndarray:
+def _every_step(states: np.ndarray, end_s: float) -> np.ndarray:
     """Real time records only the states that dead reckoning sent; this rebuilds what receivers saw between them."""
-    steps = np.rint(np.diff(states["time"]) / STEP_S).astype(int)
-    repeats = np.r_[np.where((steps * STEP_S > TIMEOUT_S) | (states["flags"][:-1] & REMOVED > 0), 1, steps), 1]
+    steps = np.rint(np.diff(states["time"], append=end_s + STEP_S) / STEP_S).astype(int)
+    repeats = np.where((steps * STEP_S > TIMEOUT_S) | (states["flags"] & REMOVED > 0), 1, steps)
     if (repeats == 1).all():
         return states
     held = np.repeat(states.view(WHOLE_STATE), repeats).view(ENTITY_STATE)

@@ -26,7 +26,7 @@ def agent_of(*contexts, **habits):
 
 def drive(agent, steps, observe, speed=0.0):
     """Positions and speeds, with `observe` given the time and the position."""
-    position, states = 0.0, []
+    position, speed, states = 0.0, float(speed), []
     for step in range(steps):
         speed, covered = advance(speed, agent.step({"speed": speed, **observe(step / 10, position)}, 0.1).acceleration)
         position += covered
@@ -67,7 +67,7 @@ def test_doctrine_slows_for_a_turn():
 
     position, speed = drive(doctrine_agent(), 300, turn, speed=16)
     assert 4 < np.interp(100, position, speed) < 6.5
-    assert speed[-1] > 15
+    assert speed[-1] > 15 and (np.diff(speed[position > 108]) > 0).all()
 
 
 def test_a_context_stays_engaged_until_it_leaves_or_its_need_fails():

@@ -37,7 +37,7 @@ def test_a_course_holds_what_the_driver_met(logged):
 
 
 def test_a_driver_scores_zero_on_its_own_log_and_another_does_not(logged):
-    lanes = pack([logged_episode(logged, 0, 400), logged_episode(logged, 520, 900)])
+    lanes = pack([logged_episode(logged, 0, 400), logged_episode(logged, 560, 900)])
     assert score(doctrine_agent().program, lanes)[0] < 0.002
     assert score(doctrine_agent(limit_factor=0.9).program, lanes)[0] > 0.5
     figures = evaluate_on(doctrine_agent(), [logged]).figures
@@ -73,7 +73,7 @@ def test_calibration_finds_the_parameters_that_drove(drive_through):
 
 def test_stopping_only_when_turning_draws_a_warning(drive_through):
     lines = np.arange(1, 9) * 300
-    lights = [(line, 70 if number % 2 else 15, 5) for number, line in enumerate(lines)]
+    lights = [(line, 70 if number % 2 else 15, 12) for number, line in enumerate(lines)]
 
     def notes(turning):
         track = drive_through(doctrine_agent(), 2500, lights, [(line + 14, 1.5) for line in turning])
@@ -93,7 +93,12 @@ signals = [
     { at = [250, 0], trigger = 70, phases = [["green", 0], ["yellow", 3], ["red", 9], ["green", 0]] },
     { at = [500, 0], trigger = 14, phases = [["green", 0], ["yellow", 3], ["red", 9], ["green", 0]] },
 ]
-roads = [{ one_way = true, lane_width = 5.0, corner_radius = 14.0, speed_limit = 13.9, points = [[0, 0], [700, 0], [700, 2500]] }]
+[[map.roads]]
+one_way = true
+lane_width = 5.0
+corner_radius = 14.0
+speed_limit = 13.9
+points = [[0, 0], [700, 0], [700, 2500]]
 [[populations]]
 count = 1
 route = [[0, 0], [700, 2500]]

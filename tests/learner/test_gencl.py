@@ -20,13 +20,13 @@ from safsim.learner.gencl.segmentation import Segments
 from safsim.learner.logs.tidy import write_tidy
 from safsim.protocol.errors import InputError
 
-QUICK = {"effort": 0.05, "islands": 3}
+QUICK = {"effort": 0.12, "islands": 3}
 DOCTRINE = Draft(doctrine_agent().file.speed.context_base(), Habits())
 
 
 @pytest.fixture(scope="module")
 def track(drive_through):
-    lights = [(300 * number, (70, 15, 55)[number % 3], 6) for number in range(1, 7)]
+    lights = [(300 * number, (70, 15, 55)[number % 3], 12) for number in range(1, 7)]
     return drive_through(doctrine_agent(limit_factor=1.1), 2000, lights)
 
 
@@ -84,8 +84,8 @@ def test_doctrine_passes_the_checks_and_bad_extrapolation_does_not():
 
     contexts = {context.name: context.doctrine for context in walk(default_hierarchy().contexts) if context.doctrine}
     assert [name for pair in contexts.items() for name in failed(*pair)] == []
-    assert "reaches a limit of 120 km/h from 0 km/h" in failed("Urban-Driving", "cruise", ("subtract", 13.9, "speed"))
-    assert "starts from rest 12 m before a turn" in failed("Intersection-Turning", "turn", -0.5)
+    assert "reaches a limit of 90 km/h from 90 km/h" in failed("Urban-Driving", "cruise", ("subtract", 13.9, "speed"))
+    assert "starts from rest 2 m before a turn" in failed("Intersection-Turning", "turn", -0.5)
     assert any(
         "braking hard" in name for name in failed("Car-Following", "follow", ("multiply", -0.1, "closing_speed"))
     )
