@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...entities.neural.networks import TOP_SHARE
+from ...entities.neural.networks import TOP_SHARE, WIDEST_OFFSET_M
 from ...protocol.observation import GREEN
 from ..logs.track import Track
 from ..route import AFTER, BEFORE, Line, line_of, observe_route, route_of, with_route, wrapped
@@ -46,6 +46,7 @@ class Style(NamedTuple):
     cruising_share: float  # of the ordered speed
     top_share: float
     rounding: float  # m: the width of the Gaussian that cuts a corner as deep as the driver does
+    side: float  # m left of the centre line on a straight
     grip: float  # m/s^2 sideways in a usual corner
     fastest_turning: float  # m^2/s^2: the greatest speed squared times angle of any corner
 
@@ -95,16 +96,20 @@ def style_of(drives: Sequence[Episode]) -> Style:
     ordered = max(np.median(limits) if len(limits) else np.percentile(stations["speed"], CRUISING_PERCENTILE), 1.0)
     shares = stations["speed"] / np.where(stations["limit"] > 0, stations["limit"], ordered)
     cruising, top = np.clip(np.percentile(shares, [CRUISING_PERCENTILE, 99]), 0.1, TOP_SHARE)
-    roundings, grips, turnings = [], [], []
+    sides, roundings, grips, turnings = [np.zeros(1)], [], [], []
     for drive in drives:
+        straight = np.ones(len(drive.stations), bool)
         for at, angle, waypoint in _corners(drive):
+            straight[max(at - AROUND_CORNER_M, 0) : at + AROUND_CORNER_M] = False
             near = drive.stations[max(at - 3, 0) : at + 4]
             cut = np.hypot(near["x"] - waypoint[0], near["y"] - waypoint[1]).min()
             roundings.append(cut * np.sqrt(np.pi / 2) / np.sin(abs(angle) / 2))
             grips.append(np.mean(near["speed"] ** 2 * np.abs(near["curvature"])))
             turnings.append(near["speed"].max() ** 2 * abs(angle))
+        sides.append(observe_route(drive.route, drive.points)[1]["centre_offset"][straight])
+    side = np.median(np.concatenate(sides)).clip(-WIDEST_OFFSET_M / 2, WIDEST_OFFSET_M / 2)
     rounding, grip = np.clip(np.median(roundings), 3, 20), max(np.median(grips), 0.5)
-    return Style(*(round(float(value), 3) for value in (ordered, cruising, top, rounding, grip, max(turnings))))
+    return Style(*(round(float(value), 3) for value in (ordered, cruising, top, rounding, side, grip, max(turnings))))
 
 
 def own_episodes(drives: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:

@@ -26,7 +26,7 @@ LAG_S = 0.25  # of the steering in recoveries, which a network with too high a g
 def made_up_for_steering(corners: list[Episode], style: Style, random: np.random.Generator) -> list[Episode]:
     """The driver's corners jolted and mirrored, corners of every angle, and straights begun far off the line."""
     top_speed = min(TOP_SHARE * style.ordered_speed, FASTEST)
-    episodes = [_jolted(episode, random) for episode in (*corners, *map(_mirrored, corners[::2]))]
+    episodes = [_jolted(episode, random) for episode in corners + _mirrored(corners, style)]
     for angle, (slowest, fastest) in product(ANGLES, pairwise([CRAWL, top_speed / 2, top_speed])):
         stations, route = _corner(style, random, int(CORNER_WIDTHS * style.rounding) + STRAIGHT_M, angle)
         stations["speed"] = speed = random.uniform(slowest, fastest)
@@ -50,7 +50,7 @@ def made_up_for_steering(corners: list[Episode], style: Style, random: np.random
 
 def made_up_for_speed(corners: list[Episode], style: Style, random: np.random.Generator) -> list[Episode]:
     """The driver's corners mirrored, corners of every angle at the driver's grip, and straights under other orders."""
-    episodes = list(map(_mirrored, corners[::2]))
+    episodes = _mirrored(corners, style)
     for angle in ANGLES:
         stations, route = _corner(style, random, AROUND_CORNER_M, angle)
         squared = np.minimum(stations["speed"] ** 2, style.grip / (np.abs(stations["curvature"]) + 1e-9))
@@ -68,13 +68,23 @@ def made_up_for_speed(corners: list[Episode], style: Style, random: np.random.Ge
     return episodes
 
 
-def _mirrored(episode: Episode) -> Episode:
-    stations, route = episode.stations.copy(), episode.route.copy()
-    for name in ("y", "heading", "curvature", "turn_angle"):
-        stations[name] *= -1
-    route[:, WAYPOINT_Y:] *= -1
-    stations["weight"] *= GUESS_WEIGHT
-    return Episode(stations, route, episode.start)
+def _mirrored(corners: list[Episode], style: Style) -> list[Episode]:
+    """Every other corner the other way round, still on the driver's side of the road."""
+    images = []
+    for corner in corners[::2]:
+        stations, route = corner.stations.copy(), corner.route.copy()
+        for name in ("y", "heading", "curvature", "turn_angle"):
+            stations[name] *= -1
+        route[:, WAYPOINT_Y:] *= -1
+        stations["weight"] *= GUESS_WEIGHT
+        images.append(Episode(_moved_left(stations, 2 * style.side), route, corner.start))
+    return images
+
+
+def _moved_left(stations: np.ndarray, metres: float) -> np.ndarray:
+    stations["x"] -= metres * np.sin(stations["heading"])
+    stations["y"] += metres * np.cos(stations["heading"])
+    return stations
 
 
 def _jolted(episode: Episode, random: np.random.Generator) -> Episode:
@@ -106,7 +116,7 @@ def _corner(style: Style, random: np.random.Generator, approach_m: int, angle: f
 def _road(
     style: Style, random: np.random.Generator, legs_m: list[int], turns: list[float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The stations and route of a road in any direction, with the driver's rounding and cruising speed."""
+    """The stations and route of a road in any direction, with the driver's line and cruising speed."""
     headings = random.uniform(-np.pi, np.pi) + np.cumsum([0.0, *turns])
     centre_line = np.cumsum(np.r_[[[0.0, 0.0]], unit(np.repeat(headings, legs_m))], axis=0)
     rounded = smoothed(centre_line, style.rounding)
@@ -114,4 +124,4 @@ def _road(
     metres = np.arange(round(along[-1]))
     stations = stations_on(Line.through(np.column_stack([np.interp(metres, along, values) for values in rounded.T])))
     stations["speed"], stations["limit"] = style.cruising_share * style.ordered_speed, style.ordered_speed
-    return stations, route_through(centre_line[np.cumsum([0, *legs_m])])
+    return _moved_left(stations, style.side), route_through(centre_line[np.cumsum([0, *legs_m])])

@@ -8,7 +8,7 @@ from safsim.entities.agent_file import DoctrineSteering
 from safsim.entities.traffic import Exercise
 from safsim.learner.logs.read import tracks_by_driver
 from safsim.learner.neural import calibrate_follower, drive_route, learn_networks, learn_steering, why_no_steering
-from safsim.learner.route import line_of, turns_of, with_route
+from safsim.learner.route import line_of, observe_route, route_of, turns_of, with_route
 from safsim.scenarios import load_scenario
 
 
@@ -39,6 +39,15 @@ def test_it_takes_unseen_turns_to_either_side_more_like_its_driver_than_doctrine
     assert networks.lateral_rms < calibrated.lateral_rms < stock.lateral_rms / 2
     assert networks.speed_rms < 0.6
     assert math.isnan(calibrated.speed_rms)
+
+
+def test_it_hugs_the_side_of_the_road_as_its_driver_does(training):
+    track = with_route(training[0])
+    right = {"x": track["x"] + 1.2 * np.sin(track["heading"]), "y": track["y"] - 1.2 * np.cos(track["heading"])}
+    seen = observe_route(route_of(track, line_of(track)), np.c_[right["x"], right["y"]])[1]
+    track = replace(track, columns=track.columns | right | seen)
+    own = drive_route(steered_by(learn_steering([track])), track).track
+    assert np.median(own["centre_offset"]) == pytest.approx(-1.2, abs=0.1)
 
 
 def test_the_closed_loop_agrees_with_agent_step(simulated_drive, agent):
