@@ -46,7 +46,7 @@ BRAKE_LIGHTS, LEFT_INDICATOR, RIGHT_INDICATOR = 1, 2, 4
 
 REMOVED = 1  # the entity's last state: it has left the exercise
 OFF_ROAD = 2
-PARKED = 4  # standing, and not for traffic or a signal, so that others should pass it
+PARKED = 4  # stopped or stopping, and not for traffic or a signal, so that others should pass it
 SIMULATED_HERE = 8  # its owner is a safsim fleet or station, which reports its collisions
 
 DECIDERS = ("fallback", "evolved", "safety", "orders", "operator")

@@ -12,8 +12,8 @@ from .scenario import DOCTRINE, MAX_VEHICLES, Scenario
 
 MAX_FILE_BYTES = 8 * 2**20  # of a scenario, and of each agent in it
 
-_FOLDER = Path(__file__).with_name("bundled")
-BUNDLED = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
+BUNDLED_FOLDER = Path(__file__).with_name("bundled")
+BUNDLED = tuple(sorted(path.stem for path in BUNDLED_FOLDER.glob("*.toml")))
 
 
 def load_scenario(
@@ -29,7 +29,7 @@ def load_scenario(
     `vehicles` scales its populations, or else sizes its first convoy. `agents` replaces every mix of drivers.
     """
     source = str(name_or_path)
-    path = _FOLDER / f"{source}.toml" if source in BUNDLED else Path(name_or_path)
+    path = BUNDLED_FOLDER / f"{source}.toml" if source in BUNDLED else Path(name_or_path)
     if not path.exists():
         raise InputError(source, f"no such file, and not a bundled scenario ({', '.join(BUNDLED)})")
     written = from_toml(Scenario, read_text(path, MAX_FILE_BYTES), source)
@@ -93,5 +93,5 @@ def _read_map_files(written: Scenario, folder: Path) -> dict[str, Any]:
 
 
 def _read_agent(name: str, folder: Path) -> str:
-    bundled = {path.stem: path for path in _FOLDER.glob("*.json")}
+    bundled = {path.stem: path for path in BUNDLED_FOLDER.glob("*.json")}
     return read_text(bundled.get(name, folder / name), MAX_FILE_BYTES)

@@ -9,16 +9,16 @@ from .kernels.world import World, entry
 
 CATCH_UP_FACTOR = 1.25  # of the ordered speed, within the road's limit
 CLOSING_PER_S = 0.25  # m/s for each metre that a gap is off the interval
-STRETCHED = 1.2  # intervals behind, beyond which a member slows for the one that follows it
+STRETCHED = 1.2  # intervals; the leader slows for a member that is further behind the one before it
 SLOWEST_SHARE = 0.25
 
 
 class March:
-    """One convoy, all of whose members one fleet owns. `slots` are in order of march."""
+    """One convoy, all of whose members one fleet owns. `entries` are in order of march."""
 
-    def __init__(self, line: Convoy, slots: np.ndarray, entries: np.ndarray) -> None:
+    def __init__(self, line: Convoy, entries: np.ndarray) -> None:
         self.line = line
-        self._slots = slots
+        self._slots = entries["slot"].astype(np.int64)
         self._entries = entries
         self._entered = 0
         self._set_off: int | None = None  # the step
@@ -61,9 +61,7 @@ class March:
         self._entered += 1
 
     def update(self, world: World, step: int) -> None:
-        if not self._entered:
-            return
-        if self._set_off is None and self._is_followed(world):
+        if self._set_off is None and self._is_followed(world) and self._entered:
             self._set_off = step
         while self._planned and self._set_off is not None and (step - self._set_off) * STEP_S >= self._planned[0][0].at:
             self.obey(world, *self._planned.pop(0))
@@ -73,9 +71,7 @@ class March:
         keep_formation(world, self._slots, self.line.interval, self._speed, self._braking, halted)
 
     def _is_followed(self, world: World) -> bool:
-        if self.line.wait_for_follower is None:
-            return True
-        return gap_behind(world, self._slots[0]) <= self.line.wait_for_follower
+        return self.line.wait_for_follower is None or gap_behind(world, self._slots) <= self.line.wait_for_follower
 
     def _pass_on_reroutes(self, world: World) -> None:
         """Each member turns off where the leader did."""
@@ -92,11 +88,13 @@ class March:
 
 
 @entry
-def gap_behind(world: World, slot: int) -> float:
-    """To the nearest vehicle behind it in its lane, by the last survey."""
-    state = world.states[slot]
+def gap_behind(world: World, slots: np.ndarray) -> float:
+    """From the leader to the nearest vehicle behind it in its lane, by the last survey."""
+    if not len(slots):
+        return np.inf
+    state = world.states[slots[0]]
     gap, at = np.inf, world.rearmost[world.links[state.link].lane]
-    while at != NONE and at != slot:
+    while at != NONE and at != slots[0]:
         node = world.nodes[at]
         gap, at = state.along - state.length / 2 - node.along - node.half_length, node.ahead
     return gap
@@ -106,23 +104,22 @@ def gap_behind(world: World, slot: int) -> float:
 def keep_formation(
     world: World, slots: np.ndarray, interval: float, speed: float, braking: float, halted: bool
 ) -> None:
-    before = NONE
+    """Each follower closes on its interval, and the leader slows for as long as any of them lags."""
+    leader = before = NONE
     for slot in slots:
         state, vehicle = world.states[slot], world.vehicles[slot]
         if state.flags & REMOVED:
             continue
-        vehicle.ordered_speed, vehicle.cap_braking = speed, braking
-        vehicle.speed_cap = 0.0 if halted else speed * CATCH_UP_FACTOR
-        if before != NONE and not halted:
-            ahead, ahead_state = world.vehicles[before], world.states[before]
+        leader = slot if leader == NONE else leader
+        vehicle.ordered_speed = speed if slot == leader else speed * CATCH_UP_FACTOR
+        vehicle.speed_cap, vehicle.cap_braking = 0.0 if halted else vehicle.ordered_speed, braking
+        if slot != leader and not halted:
+            ahead, first = world.vehicles[before], world.vehicles[leader]
             gap = ahead.links_passed_m + ahead.along - vehicle.links_passed_m - vehicle.along - state.length
-            vehicle.ordered_speed = speed * CATCH_UP_FACTOR
-            closing = max(ahead_state.speed + CLOSING_PER_S * (gap - interval), 0.01)  # 0 would mean parked
+            closing = max(world.states[before].speed + CLOSING_PER_S * (gap - interval), 0.01)  # 0 would mean parked
             vehicle.speed_cap = min(vehicle.speed_cap, closing)
             if gap > STRETCHED * interval:
-                march_speed = min(speed, world.links[ahead_state.link].speed_limit)
+                march_speed = min(speed, world.links[world.states[leader].link].speed_limit)
                 share = max(1.0 - (gap / interval - STRETCHED) / 2, SLOWEST_SHARE)
-                ahead.speed_cap = min(ahead.speed_cap, share * march_speed)
-        elif not halted:
-            vehicle.speed_cap = speed
+                first.speed_cap = min(first.speed_cap, share * march_speed)
         before = slot

@@ -1,14 +1,11 @@
 """Everybody in an exercise and where each starts. Every process works this out alike, then keeps its own share."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...protocol.errors import InputError
 from ...scenarios.loading import apportion
-from ...scenarios.maps.layout import MapError
+from ...scenarios.maps.layout import MapError, blaming
 from ...scenarios.network import build_network
 from ...scenarios.routes import ROAM, Routes, Start
 from ...scenarios.scenario import Convoy, Population, Scenario
@@ -40,19 +37,11 @@ class Roster:
         self._body_length = max(kind.length for kind in scenario.types_in_use.values())
         self.network = build_network(scenario)
         self.routes = Routes(self.network, self._body_length)
-        with self.blaming(scenario.source):
+        with blaming(scenario.source):
             self._spots = self._find_spots()
             self.operators = self._start_operators()
             self.convoys = [self._convoy(line, index) for index, line in enumerate(scenario.convoys)]
             self.populations = self._populations()
-
-    @staticmethod
-    @contextlib.contextmanager
-    def blaming(source: str) -> Iterator[None]:
-        try:
-            yield
-        except MapError as error:
-            raise InputError(source, str(error), error.place) from None
 
     def spot(self, number: int) -> Start:
         """A place for a vehicle that was given none, scattered by its number."""

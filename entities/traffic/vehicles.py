@@ -24,7 +24,7 @@ from ...scenarios.routes import Routes
 from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
 from ..agent import ACTION_ROWS
 from .kernels.collisions import OCCUPANT, find_contacts
-from .kernels.placing import ENTRY, place
+from .kernels.placing import place
 from .kernels.survey import survey
 from .kernels.world import KIND, LIGHT, NODE, TALLY, VEHICLE, World
 
@@ -39,10 +39,12 @@ class Vehicles:
     """Each own vehicle has a slot, which it keeps while it waits to enter and after it has left."""
 
     def __init__(self, scenario: Scenario, network: Network, routes: Routes, lockstep: bool, threads: int = 1) -> None:
+        self.network = network
         self.steps = 0
         self.collisions = NO_COLLISIONS  # those that began in the last step
         self.observations = NO_OBSERVATIONS  # of the last step
         self._types = scenario.types_in_use
+        self._placed_at_start = 0
         self._count = 0  # of states in use: the slots, then the others
         self._contacts: set[tuple[int, int]] = set()
         self._pairs = np.zeros((64, 2), np.int64)
@@ -85,20 +87,14 @@ class Vehicles:
     def counters(self) -> Counters:
         return Counters(*self._tallies[:, :1].view(np.int64).sum(axis=0).tolist())
 
-    @property
-    def signal_changes(self) -> np.ndarray:
-        return self._signal_records(np.flatnonzero(self._world.lights["changed"] == self.steps - 1))
-
     def signal_states(self) -> np.ndarray:
-        return self._signal_records(np.arange(len(self._world.lights)))
-
-    def _signal_records(self, signals: np.ndarray) -> np.ndarray:
-        records = np.zeros(len(signals), SIGNAL_STATE)
+        """Every fleet and seat works these out alike, from the time and the published states."""
         lights = self._world.lights
+        records = np.zeros(len(lights), SIGNAL_STATE)
         records["signal"], records["state"], records["time"] = (
-            signals,
-            lights["state"][signals],
-            lights["changed"][signals] * STEP_S,
+            np.arange(len(lights)),
+            lights["state"],
+            lights["changed"] * STEP_S,
         )
         return records
 
@@ -107,13 +103,8 @@ class Vehicles:
         return self._world.states[: len(self._fresh)]
 
     def _all_present(self) -> bool:
-        return self._present == len(self._fresh)
-
-    @property
-    def _present(self) -> int:
-        return self._placed_at_start + int(self._tallies["entered"].sum() - self._tallies["left"].sum())
-
-    _placed_at_start = 0
+        arrivals = sum(self._tallies["entered"][:, 0].tolist()) - sum(self._tallies["left"][:, 0].tolist())
+        return self._placed_at_start + arrivals == len(self._fresh)
 
     def _add_slots(self, count: int, vehicle_type: str, mode: int, marking: str) -> None:
         kind = self._types[vehicle_type]
@@ -145,7 +136,6 @@ class Vehicles:
 
     def _place(self, entries: np.ndarray) -> np.ndarray:
         """Puts vehicles in their empty slots where there is room, and returns the entries that were placed."""
-        assert entries.dtype == ENTRY
         slots = entries["slot"]
         self._world.vehicles[slots] = self._fresh[slots]
         self._world.states["flags"][slots] = REMOVED | SIMULATED_HERE

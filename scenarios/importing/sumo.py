@@ -14,12 +14,11 @@ from pyproj.exceptions import ProjError
 
 from ...protocol.errors import InputError
 from ..maps import curves
-from ..maps.junctions import crossing_lanes
-from ..maps.layout import Layout
 from ..maps.tables import Connection, Control, Lane, Plan, Programme
 from ..scenario import Origin
 from . import osm
 from .geography import local_plane
+from .overlaps import still_overlapping, with_bridges
 
 MAX_MAP_BYTES = 256 * 2**20
 MAX_LANES = 100_000
@@ -58,18 +57,15 @@ def _convert(net: Any, origin: Origin | None, path: Path) -> tuple[Plan, Origin]
     if sum(map(len, roads)) > MAX_LANES:
         raise InputError(path, f"has over the limit of {MAX_LANES:,} lanes; cut out a smaller area")
     shapes, origin = _local_shapes(net, [lane for road in roads for lane in road], origin)
-    plan = _plan(net, roads, shapes)
-    # Roads that run over each other with no junction and no bridge would be the scene of collisions.
-    dropped: set[int] = set()
-    for one, other, (x, y, *_) in crossing_lanes(Layout.from_plan(plan)):
-        if not dropped & {one.road, other.road}:
-            lesser = min(one, other, key=lambda lane: (lane.speed_limit, curves.length(lane.curve))).road
-            dropped.add(lesser)
-            name = roads[lesser][0].getEdge().getID()
+    while True:
+        plan = with_bridges(_plan(net, roads, shapes))
+        overlapping = still_overlapping(plan)
+        if not overlapping:
+            return plan, origin
+        for road, (x, y) in overlapping.items():
+            name = roads[road][0].getEdge().getID()
             structlog.get_logger().warning("left out a road that overlaps another", edge=name, x=round(x), y=round(y))
-    if dropped:
-        plan = _plan(net, [road for number, road in enumerate(roads) if number not in dropped], shapes)
-    return plan, origin
+        roads = [road for number, road in enumerate(roads) if number not in overlapping]
 
 
 def _roads(edge: Any) -> list[list[Any]]:

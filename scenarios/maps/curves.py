@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -66,6 +67,19 @@ def shift_left(curve: np.ndarray, metres: float) -> np.ndarray:
     return shifted
 
 
+def ending_at(curve: np.ndarray, point: np.ndarray, over: float) -> np.ndarray:
+    """The curve, eased sideways over its last metres so that it ends at a nearby point."""
+    eased = subdivided(curve, 2.0)
+    along = distances(eased)
+    over = min(over, along[-1])
+    share = ((along - along[-1]) / over + 1).clip(min=0.0)
+    shift = point[:3] - eased[-1, :3]
+    leftward = shift[Y] * np.cos(eased[:, HEADING]) - shift[X] * np.sin(eased[:, HEADING])
+    eased[:, :3] += (share * share * (3 - 2 * share))[:, None] * shift
+    eased[:, HEADING] += np.arctan(leftward * 6 * share * (1 - share) / over)
+    return eased
+
+
 def rounded(points: np.ndarray, radius: float) -> np.ndarray:
     """A polyline of x, y and z with an arc in each corner: of this radius, or the largest that its legs allow."""
     along = distances(points)
@@ -112,7 +126,7 @@ def connect(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.column_stack([place, u * start[Z] + t * end[Z], np.unwrap(np.arctan2(slope[:, Y], slope[:, X]))])
 
 
-def project(points: np.ndarray, place: tuple[float, float]) -> tuple[float, float]:
+def project(points: np.ndarray, place: Sequence[float] | np.ndarray) -> tuple[float, float]:
     """How far a place is from a polyline, and how far along the polyline its nearest point lies."""
     steps = np.diff(points[:, :2], axis=0)
     to_place = np.subtract(place, points[:-1, :2])

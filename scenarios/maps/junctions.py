@@ -19,8 +19,10 @@ from .layout import Layout, Movement, Strip
 
 SAMPLE_M = 1.0
 SIDE_MARGIN_M = 0.25
-MOST_TRIMMED_M = 12.0
-SPARE_LANE_M = 5.5  # a lane is at least this much longer than the longest vehicle
+MOST_TRIMMED_M = 30.0
+MOST_PASSES = 6
+SIDESTEP_M = 25.0  # over which a movement changes lane inside a junction
+SPARE_LANE_M = 3.5  # with one and a half of the longest vehicle, the shortest lane that is kept
 
 
 class Body(NamedTuple):
@@ -41,9 +43,12 @@ class _Boxes:
 
 
 def shape(layout: Layout, body: Body) -> None:
-    _absorb_short_roads(layout, body.length + SPARE_LANE_M)
-    _trim_lanes(layout, body)
-    _absorb_short_roads(layout, body.length + SPARE_LANE_M)
+    shortest = 1.5 * body.length + SPARE_LANE_M
+    _absorb_short_roads(layout, shortest)
+    for _ in range(MOST_PASSES):  # joining junctions makes new movements, which may sweep other lanes
+        _trim_lanes(layout, body)
+        if not _absorb_short_roads(layout, shortest):
+            break
 
 
 def clearances(movements: Sequence[Movement], body: Body) -> dict[tuple[int, int], float]:
@@ -53,12 +58,8 @@ def clearances(movements: Sequence[Movement], body: Body) -> dict[tuple[int, int
     pairs, which = np.unique(sweeps.owner[first] * len(movements) + sweeps.owner[second], return_inverse=True)
     clear = np.full(len(pairs), -np.inf)
     np.maximum.at(clear, which, sweeps.along[second] + SAMPLE_M)
-    found = {divmod(pair, len(movements)): metres for pair, metres in zip(pairs.tolist(), clear.tolist(), strict=True)}
-    return {
-        (one, other): metres
-        for (one, other), metres in found.items()
-        if one != other and not _in_sequence(movements[one], movements[other])
-    }
+    found = zip(*(indices.tolist() for indices in np.divmod(pairs, len(movements))), clear.tolist(), strict=True)
+    return {(one, other): metres for one, other, metres in found if one != other}
 
 
 def crossing_lanes(layout: Layout) -> list[tuple[Strip, Strip, np.ndarray]]:
@@ -74,11 +75,7 @@ def crossing_lanes(layout: Layout) -> list[tuple[Strip, Strip, np.ndarray]]:
     return [(layout.lanes[one], layout.lanes[other], boxes.poses[at]) for (one, other), at in sorted(places.items())]
 
 
-def _in_sequence(one: Movement, other: Movement) -> bool:
-    return one.start is not other.start and (one.end is other.start or other.end is one.start)
-
-
-def _absorb_short_roads(layout: Layout, shortest: float) -> None:
+def _absorb_short_roads(layout: Layout, shortest: float) -> bool:
     """Joins junctions that have no room to wait between them: each way across both becomes one movement."""
     arriving, leaving = layout.movements_by_lane()
     for lanes in layout.roads().values():
@@ -94,6 +91,8 @@ def _absorb_short_roads(layout: Layout, shortest: float) -> None:
             if into.end is not out.start and _already_served(into, out, leaving, arriving):
                 continue
             across = _across(into, out)
+            if _loops(across.curve):
+                continue
             twin = next((known for known in leaving[into.start] if known.end is out.end), None)
             if twin is None:
                 leaving[into.start].append(across)
@@ -102,8 +101,10 @@ def _absorb_short_roads(layout: Layout, shortest: float) -> None:
                 twin.curve, twin.signal, twin.control = across.curve, across.signal, across.control
         for lane in lanes:
             del arriving[lane], leaving[lane]
+    any_absorbed = len(leaving) < len(layout.lanes)
     layout.lanes = list(leaving)
     layout.movements = [movement for movements in leaving.values() for movement in movements]
+    return any_absorbed
 
 
 def _already_served(
@@ -113,11 +114,18 @@ def _already_served(
     return bool(leaving[into.start]) and any(known.start.road == into.start.road for known in arriving[out.end])
 
 
+def _loops(curve: np.ndarray) -> bool:
+    """Whether it comes back across itself, where vehicles that follow each other would meet."""
+    along = np.arange(0.0, curves.length(curve), 1.5)
+    first, second = KDTree(curves.sample(curve, along)[:, :3]).query_pairs(3.0, output_type="ndarray").T
+    return bool((along[second] - along[first] > 20.0).any())
+
+
 def _across(into: Movement, out: Movement) -> Movement:
-    if into.end is out.start:
-        curve = curves.join(into.curve, into.end.curve, out.curve)
-    else:
-        curve = curves.join(curves.connect(into.curve[0], out.curve[0]), out.curve)
+    curve = curves.join(into.curve, into.end.curve)
+    if into.end is not out.start:
+        curve = curves.ending_at(curve, out.curve[0], SIDESTEP_M)
+    curve = curves.join(curve, out.curve)
     signal = out.signal if into.signal is None else into.signal
     return Movement(into.start, out.end, curve, signal, out.control if into.control == "none" else into.control)
 

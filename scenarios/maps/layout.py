@@ -1,25 +1,37 @@
 """A map while it is being built: lanes and the movements between them, as curves that later passes reshape."""
 
+import contextlib
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 
+from ...protocol.errors import InputError
 from . import curves
 from .tables import Control, Ground, Plan, Programme
 
-IMPORTED_CORNER_RADIUS_M = 60.0  # surveyed lanes already follow their bends; this only takes the kinks out
+EASY_SIDEWAYS_M_S2 = 1.5  # at the speed limit; the kinks of a surveyed lane are rounded this gently where there is room
 LEAST_TURN_RADIUS_M = 5.5
-LEAST_SHIFT_RADIUS_M = 25.0  # where a lane only moves sideways
-MOST_EASED_M = 8
+SHIFT_SIDEWAYS_M_S2 = 4.0  # at the speed limit, where a lane only moves sideways
+MOST_EASED_M = 8  # or half a second at the speed limit
 
 
 class MapError(ValueError):
-    """A map that cannot be driven. Whoever knows the scenario's name turns this into an InputError."""
+    """A map that cannot be driven. `blaming` gives it the name of the file at fault."""
 
     def __init__(self, place: str, cause: str) -> None:
         super().__init__(cause)
         self.place = place
+
+
+@contextlib.contextmanager
+def blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except MapError as error:
+        raise InputError(source, str(error), error.place) from None
 
 
 @dataclass(eq=False)
@@ -57,7 +69,10 @@ class Layout:
     def from_plan(cls, plan: Plan) -> "Layout":
         lanes = [
             Strip(
-                lane.road, curves.rounded(np.array(lane.points), IMPORTED_CORNER_RADIUS_M), lane.width, lane.speed_limit
+                lane.road,
+                curves.rounded(np.array(lane.points), lane.speed_limit**2 / EASY_SIDEWAYS_M_S2),
+                lane.width,
+                lane.speed_limit,
             )
             for lane in plan.lanes
         ]
@@ -95,8 +110,14 @@ def _ease_connections(lanes: list[Strip], plan: Plan) -> None:
     """Shortens roads, a metre at a time, where a map leaves too little room to steer from one into the next."""
     spare = {lane.road: curves.length(lane.curve) / 2 for lane in lanes}
     tight = [(lanes[way.start], lanes[way.end]) for way in plan.connections]
-    for _ in range(MOST_EASED_M):
-        tight = [(start, end) for start, end in tight if _is_too_tight(start.curve[-1], end.curve[0])]
+    for eased_m in itertools.count():
+        tight = [
+            (start, end)
+            for start, end in tight
+            if eased_m < max(MOST_EASED_M, start.speed_limit / 2) and _is_too_tight(start, end)
+        ]
+        if not tight:
+            return
         tails, heads = {start.road for start, _ in tight}, {end.road for _, end in tight}
         eased = {road for road in tails | heads if spare[road] >= 2.0}
         for lane in lanes:
@@ -108,9 +129,11 @@ def _ease_connections(lanes: list[Strip], plan: Plan) -> None:
             spare[road] -= (road in heads) + (road in tails)
 
 
-def _is_too_tight(start: np.ndarray, end: np.ndarray) -> bool:
-    curve = curves.connect(start, end)
-    is_turn = abs(curves.turn_between(start[curves.HEADING], end[curves.HEADING])) > 0.5
-    radius = LEAST_TURN_RADIUS_M if is_turn else LEAST_SHIFT_RADIUS_M
+def _is_too_tight(start: Strip, end: Strip) -> bool:
+    curve = curves.connect(start.curve[-1], end.curve[0])
+    is_turn = abs(curves.turn_between(curve[0, curves.HEADING], curve[-1, curves.HEADING])) > 0.5
+    radius = max(
+        LEAST_TURN_RADIUS_M, 0.0 if is_turn else min(start.speed_limit, end.speed_limit) ** 2 / SHIFT_SIDEWAYS_M_S2
+    )
     bends = np.abs(np.diff(np.unwrap(curve[:, curves.HEADING])))
     return bool((bends * radius > np.diff(curves.distances(curve)) + 0.01).any())

@@ -26,7 +26,7 @@ class _Arm:
 
     road: Road
     outward: float  # its heading away from the junction
-    setback: float = LEAST_SETBACK_M  # m from the junction's centre to the end of its lanes
+    setback: float = 0.0  # m from the junction's centre to the end of its lanes
     inbound: list[Strip] = field(default_factory=list)  # from the kerb to the middle of the road
     outbound: list[Strip] = field(default_factory=list)
 
@@ -108,7 +108,9 @@ def _set_back(arms: list[_Arm]) -> None:
         turn = min(abs(turn_between(one.outward + math.pi, other.outward)), math.radians(135))
         kerb_lane = max(arm.half_width - arm.road.lane_width / 2 for arm in (one, other))
         radius = min(one.road.corner_radius, other.road.corner_radius)
-        needed = max((radius + kerb_lane) * math.tan(turn / 2), 3.0 * abs(one.half_width - other.half_width))
+        needed = max(
+            (radius + kerb_lane) * math.tan(turn / 2), 3.0 * abs(one.half_width - other.half_width), LEAST_SETBACK_M
+        )
         one.setback, other.setback = max(one.setback, needed), max(other.setback, needed)
 
 

@@ -33,10 +33,10 @@ class Grid(Timing):
     size: tuple[Annotated[int, Field(ge=2, le=MAX_GRID_SIDE)], Annotated[int, Field(ge=2, le=MAX_GRID_SIDE)]] | None = (
         None
     )
-    block: Annotated[float, Field(ge=80, le=2000)] = 200.0  # m between junctions
+    block: Annotated[float, Field(ge=80, le=2000)] = 250.0  # m between junctions
     lanes: Annotated[int, Field(ge=1, le=4)] = 1  # each way
     speed_limits: Annotated[tuple[SpeedLimit, ...], Field(min_length=1)] = (13.9,)  # each street draws one
-    lane_per_vehicle: Annotated[float, Field(ge=15, le=10_000)] = 80.0  # m; sets the size where none is given
+    lane_per_vehicle: Annotated[float, Field(ge=15, le=10_000)] = 100.0  # m; sets the size where none is given
 
 
 class Road(Model):

@@ -28,7 +28,7 @@ from .world import GUARDED, OPERATED, STEERED, Row, World, entry, inlined
 JUNCTION_APPROACH_M = 50.0  # before a guarded line, a step counts as at the junction
 CLEARING_SPEED_M_S = 4.0  # no order holds a vehicle in a junction below this
 STUCK_STEPS = 3000
-PARKED_OPERATOR_STEPS = 100
+PARKED_STEPS = 100
 INDICATING_M = 40.0
 
 
@@ -102,9 +102,11 @@ def _show(state: Row, vehicle: Row, link: Row, to_line: float, acceleration: flo
     state.lights = BRAKE_LIGHTS * braking + LEFT_INDICATOR * (turning > 0.4) + RIGHT_INDICATOR * (turning < -0.4)
     if vehicle.mode & OPERATED:
         free_road = min(vehicle.room, vehicle.light_at - vehicle.along) > 20.0
-        is_parked = vehicle.standing > PARKED_OPERATOR_STEPS and free_road
+        is_parked = vehicle.standing > PARKED_STEPS and free_road
     else:
-        is_parked = is_standing and vehicle.speed_cap == 0.0
+        # One that waits behind something parked counts as parked too, so that the whole queue leaves room to pull out.
+        is_held_up = vehicle.behind_parked and vehicle.room < 10.0 + state.speed * state.speed / 4
+        is_parked = vehicle.speed_cap == 0.0 or is_held_up
     state.flags = state.flags & ~PARKED | PARKED * is_parked
 
 
@@ -123,5 +125,5 @@ def _count(tally: Row, state: Row, vehicle: Row, metres: float, at_junction: boo
         tally.junction_safety_steps += at_junction and decider == BY_SAFETY
     if state.flags & REMOVED:
         tally.left += 1
-    if vehicle.standing == STUCK_STEPS and not state.flags & PARKED:
+    if vehicle.standing == STUCK_STEPS and vehicle.speed_cap > 0.0 and not vehicle.mode & OPERATED:
         tally.stuck += 1

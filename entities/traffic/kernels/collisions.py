@@ -6,7 +6,7 @@ import numpy as np
 
 from ....protocol.records import REMOVED
 from ....scenarios.maps.boxes import HEADROOM_M, boxes_overlap
-from .world import Row, Table, entry, inlined
+from .world import Row, Table, entry, inlined, is_a_body
 
 CELL_M = 32.0  # at least the width of any body's bounding circle, which therefore touches at most four cells
 MOST_RADIUS_M = CELL_M / 2 - 0.1
@@ -26,7 +26,7 @@ def find_contacts(states: np.ndarray, count: int, buckets: np.ndarray, occupants
     used = found = 0
     for index in range(count):
         state = states[index]
-        if state.flags & REMOVED or not abs(state.x) + abs(state.y) + state.length + state.width < 1e7:
+        if state.flags & REMOVED or not is_a_body(state):
             continue
         x, y = np.float32(state.x), np.float32(state.y)
         radius = min(max(state.length, state.width) / 2 + min(state.length, state.width) / 4, MOST_RADIUS_M)

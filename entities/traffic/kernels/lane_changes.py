@@ -7,15 +7,15 @@ never take the same gap at once.
 import numpy as np
 
 from ....protocol.records import NONE
-from ....scenarios.routes import SHORTEST_CHANGE_M
 from .navigation import plan
 from .right_of_way import GENTLE_BRAKING
 from .survey import project
 from .world import IN_CONVOY, Row, World, inlined, seldom
 
-LAST_CHANGE_M = SHORTEST_CHANGE_M - 7.0  # from the bumper to the line, at a crawl
+LAST_CHANGE_LENGTHS = 4.0  # of its own, from the bumper to the line, at a crawl
 LAST_CHANGE_S = 1.5  # and this much more at speed
 CHANGE_PATIENCE_STEPS = 300  # then it stays in its lane and finds another way
+ROAMING_CHANGE_M_S = 5.0  # any slower and it might stand across two lanes of a queue, for no good reason
 PARKED_SIGHT_M = 80.0
 
 
@@ -28,7 +28,7 @@ def side_for_step(step: int) -> int:
 @inlined
 def room_to_wait_for_change(world: World, state: Row, vehicle: Row) -> float:
     """One that has a goal waits for a gap while there is still room to change. A roamer just goes another way."""
-    room = world.links[state.link].line - vehicle.along - state.length / 2 - LAST_CHANGE_M
+    room = world.links[state.link].line - vehicle.along - state.length * (0.5 + LAST_CHANGE_LENGTHS)
     if vehicle.goal < 0 or room < 0.0 or vehicle.waiting_to_change >= CHANGE_PATIENCE_STEPS:
         return np.inf
     vehicle.waiting_to_change += state.speed < 1.0
@@ -42,12 +42,16 @@ def try_change(world: World, index: int, side: int, tally: Row) -> None:
     lane_index = world.links[state.link].lane
     lane = world.lanes[lane_index]
     target = lane.left if side == 1 else lane.right
-    passing = vehicle.behind_parked and not vehicle.mode & IN_CONVOY and vehicle.room > -3.0
+    can_steer_round = vehicle.room > LAST_CHANGE_S * state.speed - 0.8 * state.length  # its room ends well back
+    passing = vehicle.behind_parked and can_steer_round and not vehicle.mode & IN_CONVOY
     to_line = lane.length - vehicle.along - state.length / 2
-    needed = LAST_CHANGE_M + state.speed * max(LAST_CHANGE_S, state.speed / (2 * GENTLE_BRAKING) - 1.5)
+    needed = LAST_CHANGE_LENGTHS * state.length + state.speed * max(
+        LAST_CHANGE_S, state.speed / (2 * GENTLE_BRAKING) - 1.5
+    )
     if target == NONE or state.leaving != NONE or node.link != state.link or to_line < needed:
         return
-    if not (passing or (side == vehicle.route_side and not vehicle.behind_parked)):
+    is_worth_it = vehicle.goal >= 0 or state.speed > ROAMING_CHANGE_M_S
+    if not (passing or (side == vehicle.route_side and is_worth_it and not vehicle.behind_parked)):
         return
     first_link = world.lanes[target].first_link
     along, apart, point = project(world, first_link, state.x, state.y)

@@ -13,7 +13,7 @@ from .perception import route_line
 from .world import Row, World, inlined, seldom
 
 VERGE_M = 1.5  # beyond the lane's edge; a vehicle whose centre is further out is off the road
-SHORTEST_SETTLING_M = 3.0
+SETTLING_LENGTHS = 0.8  # of its own, at least; any sharper and its tail swings into the next lane
 
 
 @inlined
@@ -59,11 +59,12 @@ def _enter_next_link(world: World, index: int) -> bool:
 
 @inlined
 def lane_keeping_yaw_rate(world: World, state: Row, vehicle: Row) -> float:
-    """Follows the lane's bend, and closes on its centre line without overshoot, in time for the junction."""
-    settling = SHORTEST_SETTLING_M + 0.4 * state.speed
+    """Follows the lane's bend, and closes on its centre line without overshoot, before any junction or obstacle."""
+    shortest = SETTLING_LENGTHS * state.length
+    settling = shortest + 0.4 * state.speed
     if state.leaving != NONE:
         to_line = world.links[state.link].line - vehicle.along - state.length / 2
-        settling = max(min(SHORTEST_SETTLING_M + 1.1 * state.speed, to_line / 4.5), SHORTEST_SETTLING_M)
+        settling = max(min(shortest + 1.1 * state.speed, to_line / 4.5, vehicle.room / 3.0), shortest)
     closing = min(max(-vehicle.offset / (2 * settling), -0.6), 0.6)
     return state.speed * (world.points[vehicle.point].curvature + 2 * (closing - vehicle.heading_error) / settling)
 
@@ -90,7 +91,7 @@ def steer(world: World, index: int, metres: float, yaw_rate: float, tally: Row) 
     vehicle.heading_error = wrap(state.heading - point.heading - point.curvature * max(beyond, 0.0))
 
     link = world.links[state.link]
-    if abs(vehicle.offset) < 0.4 or vehicle.along + state.length / 2 > link.line - 2.0:
+    if abs(vehicle.offset) < 0.3 or vehicle.along + state.length / 2 > link.line - 2.0:
         state.leaving = NONE
     verge = world.lanes[link.lane].width / 2 + VERGE_M
     astray = math.hypot(vehicle.offset, min(beyond + 1.0, 0.0)) > verge and state.leaving == NONE

@@ -13,7 +13,8 @@ from .navigation import look_ahead
 from .world import PATH_LINKS, SEES_ROUTE, Row, World, entry, inlined, random_bits, seldom
 
 LEAST_GAP_M = 0.6  # that the safety layer keeps
-PASSING_GAP_M = 5.0  # kept, with its own length, behind something parked, so that it can steer round
+PASSING_LENGTHS = 3.0  # of its own, kept behind something parked so that it can steer round
+PASSING_WIDTH_M = 0.55
 
 
 @entry
@@ -55,7 +56,9 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
 
     One that is about to turn off or change lane may hide another, so the search for room goes on past it.
     """
-    matters_within = 15.0 + state.speed * (0.5 + state.speed / world.kinds[vehicle.kind].braking)
+    matters_within = (
+        3.0 + PASSING_LENGTHS * state.length + state.speed * (0.5 + state.speed / world.kinds[vehicle.kind].braking)
+    )
     origin = -vehicle.along - state.length / 2  # of the link being searched, seen from the bumper
     nearest, lead_speed, room = np.inf, 0.0, np.inf
     vehicle.behind_parked = False
@@ -75,14 +78,11 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
             gap = origin + node.along - node.half_length
             if nearest == np.inf:
                 nearest, lead_speed = gap, node.speed
-                if node.parked and ahead == 0 and not node.inside and gap < SIGHT_M:
-                    lane = world.lanes[world.links[link].lane]
-                    if lane.left != NONE or lane.right != NONE:
-                        vehicle.behind_parked = True
-                        room = gap - PASSING_GAP_M - state.length
-            if gap > matters_within:
+            to_pass = node.parked and ahead == 0 and not node.inside and gap < SIGHT_M and _has_neighbour(world, link)
+            vehicle.behind_parked |= to_pass
+            if gap > matters_within and not to_pass:
                 break
-            room = min(room, _room_behind(world, at, gap, state))
+            room = min(room, _room_behind(world, at, gap, state) - to_pass * PASSING_LENGTHS * state.length)
             if node.link == link and not node.changing:
                 break
         at = node.ahead
@@ -90,6 +90,12 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
         room = min(room, _room_in_old_lane(world, index))
     vehicle.room = room
     return nearest, lead_speed
+
+
+@inlined
+def _has_neighbour(world: World, link: int) -> bool:
+    lane = world.lanes[world.links[link].lane]
+    return lane.left != NONE or lane.right != NONE
 
 
 @inlined
@@ -107,13 +113,14 @@ def _room_behind(world: World, at: int, gap: float, state: Row) -> float:
 def _room_in_old_lane(world: World, index: int) -> float:
     """During a lane change, until its nose is far enough across to pass whatever is ahead there."""
     state, vehicle, shadow = world.states[index], world.vehicles[index], world.nodes[len(world.states) + index]
-    across = world.lanes[state.leaving].width - abs(vehicle.offset) + shadow.half_length * abs(vehicle.heading_error)
-    if shadow.ahead == NONE:
-        return np.inf
-    node = world.nodes[shadow.ahead]
-    if across > shadow.half_width + node.half_width + 0.3 and not node.changing:
-        return np.inf
-    return _room_behind(world, shadow.ahead, node.along - node.half_length - shadow.along - shadow.half_length, state)
+    across = shadow.aside + shadow.half_length * vehicle.heading_error * (1.0 if vehicle.offset < 0.0 else -1.0)
+    at = shadow.ahead
+    while at != NONE:
+        node = world.nodes[at]
+        if node.changing or across < shadow.half_width + node.half_width + PASSING_WIDTH_M:
+            return _room_behind(world, at, node.along - node.half_length - shadow.along - shadow.half_length, state)
+        at = node.ahead
+    return np.inf
 
 
 @seldom

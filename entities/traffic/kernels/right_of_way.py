@@ -25,6 +25,7 @@ QUEUE_GAP_M = 2.5
 STANDING_M_S = 1.0
 
 STOP_LINE_STEPS = 10
+MOVING_OFF_STEPS = 40  # that traffic waits for an operator who could go and does not
 PATIENCE_STEPS = 100  # then it claims, whoever is coming
 DETOUR_STEPS = 300  # shut out by a full exit for this long, it tries the next exit
 SQUEEZE_STEPS = 1200  # and after this long it enters anyway, which frees a place in a ring of queues
@@ -50,6 +51,8 @@ def room_to_line(world: World, index: int, acceleration: float, step: int, tally
         _seek_grant(world, index, to_line, step, tally)
     else:
         state.claim, vehicle.granted = NONE, False
+        if vehicle.shut_out and (vehicle.shut_out + 1) % DETOUR_STEPS and vehicle.shut_out < SQUEEZE_STEPS:
+            vehicle.shut_out += 1  # time at red counts, but only a green can bring the next rule into play
     if vehicle.granted:
         return np.inf, GENTLE_BRAKING
     gently = min(GENTLE_BRAKING, FIRM_BRAKING_SHARE * brakes)
@@ -64,8 +67,10 @@ def claim_for_operator(world: World, index: int) -> None:
     to_line = link.line - vehicle.along - state.length / 2
     stopping = state.speed * state.speed < 2 * GENTLE_BRAKING * to_line
     held = link.signal != NONE and world.lights[link.signal].state != GREEN and stopping
+    is_waiting = state.speed < 0.2 and not held
+    vehicle.giving_way = min(vehicle.giving_way + 1, MOVING_OFF_STEPS) if is_waiting else 0
     state.claim = NONE
-    if link.guarded and not held and state.speed > 0.2 and to_line <= 1.5 * _reach(state.speed):
+    if link.guarded and not held and vehicle.giving_way < MOVING_OFF_STEPS and to_line <= 1.5 * _reach(state.speed):
         ahead = world.nodes[index].ahead
         if ahead == NONE or world.nodes[ahead].inside:
             state.claim = 0
@@ -151,9 +156,9 @@ def _is_blocked(world: World, state: Row) -> bool:
 def _must_give_way(world: World, state: Row, vehicle: Row, to_line: float) -> bool:
     """Whether someone with priority would have to wait for this vehicle."""
     link = world.links[state.link]
-    pull = min(world.kinds[vehicle.kind].acceleration, 1.5)
+    pull = min(world.kinds[vehicle.kind].acceleration, 2.0)
     to_cross = to_line + 0.7 * (link.length - link.line) + state.length
-    seconds = (math.sqrt(state.speed * state.speed + 2 * pull * to_cross) - state.speed) / pull + 1.0
+    seconds = (math.sqrt(state.speed * state.speed + 2 * pull * to_cross) - state.speed) / pull
     for conflict_index in range(link.first_conflict, link.last_conflict):
         conflict = world.conflicts[conflict_index]
         other = world.links[state.link + conflict.other]

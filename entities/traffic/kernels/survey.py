@@ -8,7 +8,7 @@ from ....protocol.dead_reckoning import wrap
 from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, OFF_ROAD, PARKED, REMOVED, SIMULATED_HERE
 from ....scenarios.maps.boxes import HEADROOM_M
-from .world import Row, World, entry, inlined, seldom
+from .world import Row, World, entry, inlined, is_a_body, seldom
 
 METRES_PER_RADIAN = 1.5  # how a wrong heading weighs against a wrong place, in finding an entity's link
 
@@ -23,14 +23,15 @@ def survey(world: World, count: int, step: int) -> None:
         world.nodes[index].ahead = NONE
         if state.flags & (REMOVED | OFF_ROAD):
             continue
-        if index >= len(world.vehicles) and not _is_placed(world, state):
+        if index >= len(world.vehicles) and not (is_a_body(state) and _is_placed(world, state)):
             continue
         _add_node(world, index, state, state.link, state.along)
         if 0 <= state.leaving < len(world.lanes):
             old_link = world.lanes[state.leaving].first_link
             shadow = len(world.states) + index
-            _add_node(world, shadow, state, old_link, project(world, old_link, state.x, state.y)[0])
-            world.nodes[shadow].claim = NONE
+            along, aside, _ = project(world, old_link, state.x, state.y)
+            _add_node(world, shadow, state, old_link, along)
+            world.nodes[shadow].claim, world.nodes[shadow].aside = NONE, aside
     for signal in range(len(world.signals)):
         if step >= world.lights[signal].changes:
             _update_light(world, signal, step)
@@ -39,7 +40,7 @@ def survey(world: World, count: int, step: int) -> None:
 @inlined
 def _is_placed(world: World, state: Row) -> bool:
     """Finds the link of an entity whose owner does not know the map."""
-    if 0 <= state.link < len(world.links) and math.isfinite(state.along):
+    if 0 <= state.link < len(world.links) and abs(state.along) < 1e6:
         return True
     if abs(state.speed) < 0.1 and not state.flags & SIMULATED_HERE:
         state.flags |= PARKED

@@ -51,7 +51,7 @@ VEHICLE = np.dtype(
 )
 NODE = record(
     integers="ahead link claim",  # the next node along the lane, or -1
-    reals="along speed half_length half_width heading parted",
+    reals="along speed half_length half_width heading parted aside",  # aside: m from a lane that it is leaving
 )
 NODE = np.dtype([*NODE.descr, *((name, "?") for name in ("inside", "changing", "parked"))], align=True)
 LIGHT = record(integers="state changed changes fired")  # the rest are steps
@@ -101,6 +101,13 @@ def inlined(function: Function) -> Function:
 def seldom(function: Function) -> Function:
     """As protocol.jit.inner: for what is too rare to be worth compiling into each caller."""
     return _njit(no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+@inlined
+def is_a_body(state: Row) -> bool:
+    """Another federate may publish anything. What no body on the map could be is ignored."""
+    has_size = 0.0 <= state.length < 1000.0 and 0.0 <= state.width < 1000.0
+    return has_size and abs(state.x) + abs(state.y) + abs(state.heading) + 1e4 * abs(state.speed) < 4e6
 
 
 @inlined
