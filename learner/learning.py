@@ -26,7 +26,7 @@ from .gencl import checkpoint as checkpoints
 from .gencl.stages import GenCL
 from .logs.read import only_driver, tracks_by_driver
 from .logs.track import Track
-from .neural import learn_networks, learn_steering, why_no_steering
+from .neural import calibrate_follower, learn_networks, learn_steering, why_no_steering
 from .variability import variability
 
 LEAST_MOVING_STEPS = 30
@@ -111,8 +111,9 @@ class Learner:
         settings, source = self.settings, ", ".join(map(str, logs))
         if sum((track["speed"] > STANDING).sum() for track in tracks) < LEAST_MOVING_STEPS:
             raise InputError(source, f"{tracks[0].driver!r} drives for under 3 s in it, so there is nothing to learn")
-        if (settings.model == "nn" or settings.steering == "neural") and (cause := why_no_steering(tracks)):
-            raise InputError(source, f"a network cannot learn to steer from it: {cause}")
+        cannot_steer = why_no_steering(tracks)
+        if cannot_steer and (settings.model == "nn" or settings.steering == "neural"):
+            raise InputError(source, f"a network cannot learn to steer from it: {cannot_steer}")
         drives = drives_of(tracks)
         origin = Origin(
             driver=name or tracks[0].driver,
@@ -134,9 +135,12 @@ class Learner:
             self.observer.progress(0, "training the networks")
             networks = learn_networks(tracks, settings.seed, settings.variant, self._threads)
             file = _file(origin, speed=networks.speed, habits=networks.habits, steering=networks.steering)
-        if settings.steering == "neural" and settings.model != "nn":
-            self.observer.progress(0.95, "training the steering network")
-            steering = learn_steering(tracks, settings.seed, settings.variant, self._threads)
+        if settings.model != "nn" and not cannot_steer:
+            # The stock follower turns too late for a person's speed through a turn, and would leave the road.
+            self.observer.progress(0.98, "learning to steer")
+            neural = settings.steering == "neural"
+            seed, variant = settings.seed, settings.variant
+            steering = learn_steering(tracks, seed, variant, self._threads) if neural else calibrate_follower(tracks)
             file = file.model_copy(update={"steering": steering})
         agent = self._measured(file, drives)
         if checkpoint:
