@@ -23,7 +23,7 @@ from .lane_changes import side_for_step, try_change
 from .movement import follow_lane, lane_keeping_yaw_rate, steer
 from .right_of_way import claim_for_operator
 from .safety import safe_speed
-from .world import GUARDED, OPERATED, STEERED, Row, World, entry, inlined
+from .world import GUARDED, OPERATED, PREFETCH_AHEAD, STEERED, Row, World, entry, inlined, prefetch
 
 JUNCTION_APPROACH_M = 50.0  # before a guarded line, a step counts as at the junction
 CLEARING_SPEED_M_S = 4.0  # no order holds a vehicle in a junction below this
@@ -36,6 +36,11 @@ INDICATING_M = 40.0
 def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop: int, step: int) -> None:
     tally, side = tallies[0], side_for_step(step)
     for index in range(start, stop):
+        soon = min(index + PREFETCH_AHEAD, stop - 1)
+        prefetch(world.states, soon + PREFETCH_AHEAD)
+        prefetch(world.vehicles, soon + PREFETCH_AHEAD)
+        prefetch(world.links, world.states[soon].link)
+        prefetch(world.nodes, world.nodes[soon].ahead)
         state, vehicle = world.states[index], world.vehicles[index]
         if state.flags & REMOVED:
             continue

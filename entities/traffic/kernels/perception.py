@@ -10,7 +10,7 @@ from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, REMOVED
 from ...motion import BRAKE_LIMIT
 from .navigation import look_ahead
-from .world import PATH_LINKS, SEES_ROUTE, Row, World, entry, inlined, random_bits, seldom
+from .world import PATH_LINKS, PREFETCH_AHEAD, SEES_ROUTE, Row, World, entry, inlined, prefetch, random_bits, seldom
 
 LEAST_GAP_M = 0.6  # that the safety layer keeps
 PASSING_LENGTHS = 3.0  # of its own, kept behind something parked so that it can steer round
@@ -20,6 +20,7 @@ PASSING_WIDTH_M = 0.55
 @entry
 def perceive(world: World, observations: np.ndarray, draws: np.ndarray, start: int, stop: int, step: int) -> None:
     for index in range(start, stop):
+        _prefetch(world, min(index + PREFETCH_AHEAD, stop - 1))
         state, vehicle = world.states[index], world.vehicles[index]
         if state.flags & REMOVED:
             continue
@@ -38,8 +39,19 @@ def perceive(world: World, observations: np.ndarray, draws: np.ndarray, start: i
         observations[column.LEAD_SPEED, index] = lead_speed if gap <= SIGHT_M else np.nan
         if vehicle.mode & SEES_ROUTE:
             _see_route(world, observations, index)
-    for index in range(start, min(stop, len(draws))):
-        draws[index] = _bell_draw(world.seed, world.states[index].id, step)
+        if len(draws):
+            draws[index] = _bell_draw(world.seed, state.id, step)
+
+
+@inlined
+def _prefetch(world: World, index: int) -> None:
+    vehicle = world.vehicles[index]
+    prefetch(world.states, index + PREFETCH_AHEAD)
+    prefetch(world.vehicles, index + PREFETCH_AHEAD)
+    prefetch(world.nodes, world.nodes[index].ahead)
+    prefetch(world.links, vehicle.path[0])
+    prefetch(world.links, vehicle.path[1])
+    prefetch(world.lights, vehicle.signal)
 
 
 @inlined

@@ -8,7 +8,7 @@ from ....protocol.dead_reckoning import wrap
 from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, OFF_ROAD, PARKED, REMOVED, SIMULATED_HERE
 from ....scenarios.maps.boxes import HEADROOM_M
-from .world import Row, World, entry, inlined, is_a_body, seldom
+from .world import PREFETCH_AHEAD, Row, World, entry, inlined, is_a_body, prefetch, seldom
 
 METRES_PER_RADIAN = 1.5  # how a wrong heading weighs against a wrong place, in finding an entity's link
 
@@ -19,6 +19,11 @@ def survey(world: World, count: int, step: int) -> None:
     for lane in range(len(world.rearmost)):
         world.rearmost[lane] = NONE
     for index in range(count):
+        prefetch(world.states, index + 4 * PREFETCH_AHEAD)
+        prefetch(world.links, world.states[min(index + 2 * PREFETCH_AHEAD, count - 1)].link)
+        soon = world.states[min(index + PREFETCH_AHEAD, count - 1)].link
+        if 0 <= soon < len(world.links):
+            prefetch(world.nodes, world.rearmost[world.links[soon].lane])
         state = world.states[index]
         world.nodes[index].ahead = NONE
         if state.flags & (REMOVED | OFF_ROAD):

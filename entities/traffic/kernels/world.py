@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from ....protocol.counters import Counters
 from ....protocol.jit import Function, keep_on_disk
@@ -17,6 +19,7 @@ from ....scenarios.maps.graph import record
 Row = Any  # one record of a structured array, whose fields compiled code reads as attributes
 Table = Any  # an array of them, or of plain numbers
 
+PREFETCH_AHEAD = 8  # vehicles
 PATH_LINKS = 8  # planned ahead; no lane is shorter than 10 m, so these reach as far as a driver sees
 
 # The bits of a vehicle's mode.
@@ -83,6 +86,7 @@ class World(NamedTuple):
 # The kernels allocate nothing, so they do without numba's reference counts, which would touch each of the world's
 # arrays, atomically, on every call.
 _njit: Any = numba.njit
+_intrinsic: Any = intrinsic
 _FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
@@ -101,6 +105,28 @@ def inlined(function: Function) -> Function:
 def seldom(function: Function) -> Function:
     """As protocol.jit.inner: for what is too rare to be worth compiling into each caller."""
     return _njit(no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+@_intrinsic
+def prefetch(_typing: Any, table: Any, row: Any) -> Any:
+    """Starts to load both ends of a row that will soon be read. It does not matter if there is no such row.
+
+    Neighbours on the map are not neighbours in memory, and a large fleet would spend most of its time waiting for them.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        hint = builder.module.declare_intrinsic(
+            "llvm.prefetch", [address], ir.FunctionType(ir.VoidType(), [address, *[number] * 3])
+        )
+        rows = context.make_array(table)(context, builder, arguments[0]).data
+        start = builder.bitcast(builder.gep(rows, [arguments[1]]), address)
+        for offset in (0, context.get_abi_sizeof(rows.type.pointee) - 1):
+            builder.call(
+                hint, [builder.gep(start, [number(offset)]), number(0), number(3), number(1)]
+            )  # read, keep, data
+
+    return numba.void(table, row), generate
 
 
 @inlined
