@@ -80,8 +80,9 @@ class Fleet(Vehicles):
 
         while self._removing:
             self._remove(self._removing.pop())
-        if self.steps % 2 == 0 and not self._all_present():  # the other steps are for lane changes
-            self._let_in(turn=self.steps // 2)
+        turn, rest = divmod(self.steps - 1, 2 * self._world.settle_steps)
+        if rest == self._world.settle_steps and not self._all_present():  # between the steps for lane changes
+            self._let_in(turn)
 
     def command(self, command: Command) -> None:
         """Checks a command now, and applies it in its step. Raises InputError, alike in every fleet, if it is bad."""

@@ -34,7 +34,7 @@ INDICATING_M = 40.0
 
 @entry
 def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop: int, step: int) -> None:
-    tally, side = tallies[0], side_for_step(step)
+    tally, side = tallies[0], side_for_step(step, world.settle_steps)
     for index in range(start, stop):
         soon = min(index + PREFETCH_AHEAD, stop - 1)
         prefetch(world.states, soon + PREFETCH_AHEAD)

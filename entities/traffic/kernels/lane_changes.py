@@ -1,7 +1,7 @@
 """Changing lane, for the route or to pass something parked.
 
-Changes to the left, changes to the right and entries to the exercise each have steps of their own, so two vehicles
-never take the same gap at once.
+Changes to the left, changes to the right and entries to the exercise each have steps of their own, far enough apart
+for each to be heard of before the next, so two vehicles never take the same gap.
 """
 
 import numpy as np
@@ -20,9 +20,10 @@ PARKED_SIGHT_M = 80.0
 
 
 @inlined
-def side_for_step(step: int) -> int:
-    """The side to which changes may start: 1 for left, -1 for right, or 0 on the odd steps, which are for entries."""
-    return 0 if step & 1 else 1 - (step & 2)
+def side_for_step(step: int, settle_steps: int) -> int:
+    """The side to which changes may start: 1 for left, -1 for right, or 0. Entries fall halfway between the two."""
+    turn, rest = divmod(step, 2 * settle_steps)
+    return 0 if rest else 1 - 2 * (turn & 1)
 
 
 @inlined

@@ -79,7 +79,7 @@ class World(NamedTuple):
     nodes: Table  # one for each state, then one more for each, in the lane that it is leaving
     rearmost: Table  # each lane's first node, or -1
     seed: int
-    settle_steps: int  # after which every rival claim of the same step has been heard
+    settle_steps: int  # after which whatever others did in a step has been heard
     remote_margin: float  # m by which the positions of others may be wrong
 
 

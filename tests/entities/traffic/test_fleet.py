@@ -187,8 +187,11 @@ def test_a_map_too_small_for_its_population_is_refused():
         Fleet(Scenario.model_validate({"map": STRAIGHT, "populations": [{"count": 154}]}))
 
 
-def test_fleets_that_hear_each_other_late_and_dead_reckoned_do_not_collide():
+@pytest.mark.parametrize("has_edges", [False, True])
+def test_fleets_that_hear_each_other_late_and_dead_reckoned_do_not_collide(crossroads, has_edges):
     scenario = load_scenario("city", vehicles=300)
+    if has_edges:
+        scenario = Scenario.model_validate({"map": crossroads({"lanes": 3}), "populations": [{"count": 40}]})
     fleets = [Fleet(scenario, part, 2, lockstep=False) for part in range(2)]
     senders, receivers = [Sender(), Sender()], [Receiver(), Receiver()]
     in_flight, sent = [], 0
