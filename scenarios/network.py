@@ -2,9 +2,9 @@
 
 from .maps import polylines
 from .maps.assembly import assemble
-from .maps.graph import Network
+from .maps.graph import Body, Network
 from .maps.grid import build_grid
-from .maps.junctions import Body, crossing_lanes
+from .maps.junctions import crossing_lanes
 from .maps.layout import Layout, MapError, blaming
 from .maps.tables import Map
 from .scenario import Scenario

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ..protocol.documents import Model, from_json
 from ..protocol.observation import STEP_S
+from .maps.graph import CAR
 from .maps.tables import Map, Place, Seconds, SpeedLimit
 
 MAX_VEHICLES = 1_000_000
@@ -45,8 +46,8 @@ class VehicleType(Model):
     """The defaults are the bundled car's."""
 
     model: Literal["wheeled", "tracked"] = "wheeled"
-    length: Annotated[float, Field(ge=1, le=20)] = 4.5
-    width: Annotated[float, Field(ge=0.5, le=5)] = 1.8
+    length: Annotated[float, Field(ge=1, le=20)] = CAR.length
+    width: Annotated[float, Field(ge=0.5, le=5)] = CAR.width
     acceleration: Annotated[float, Field(ge=0.2, le=4)] = 4.0  # m/s^2; these two are bounded by entities.motion
     braking: Annotated[float, Field(ge=2, le=9)] = 9.0
     top_speed: Annotated[float, Field(ge=1, le=100)] = 70.0  # tracked: of either track

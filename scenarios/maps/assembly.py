@@ -10,6 +10,7 @@ from ...protocol.observation import LIGHT_STATES, STEP_S
 from . import curves, junctions
 from .curves import HEADING, X, Y, Z, turn_between
 from .graph import (
+    CAR,
     CONFLICT,
     GIVE_WAY,
     LANE,
@@ -21,6 +22,7 @@ from .graph import (
     SIGNAL,
     STOP,
     TURN,
+    Body,
     Network,
     index_arrivals,
 )
@@ -36,7 +38,7 @@ STRAIGHT_ON_APPEAL = 3.0
 _CONTROLS = {"none": NO_CONTROL, "give-way": GIVE_WAY, "stop": STOP}
 
 
-def assemble(layout: Layout, body: junctions.Body, drives_on_right: bool) -> Network:
+def assemble(layout: Layout, body: Body, drives_on_right: bool) -> Network:
     junctions.shape(layout, body)
     _, leaving = layout.movements_by_lane()
     ways = [(lane, movement) for lane in layout.lanes for movement in leaving[lane] or [None]]
@@ -151,9 +153,7 @@ def _turns(path: np.ndarray) -> Iterator[tuple]:
         yield along[first], middle, along[last], min(max(angle, -math.pi), math.pi), x, y, heading[first]
 
 
-def _conflicts(
-    through: dict[int, Movement], links: np.ndarray, body: junctions.Body, drives_on_right: bool
-) -> list[list]:
+def _conflicts(through: dict[int, Movement], links: np.ndarray, body: Body, drives_on_right: bool) -> list[list]:
     """Each link's conflicts. Links of one lane follow each other instead, until they have parted."""
     indices, movements = list(through), list(through.values())
     side = 1 if drives_on_right else -1
@@ -162,16 +162,21 @@ def _conflicts(
     links["parted"] = links["line"] + body.length / 2
     parted = links["parted"]
     conflicts: list[list] = [[] for _ in links]
-    for (one, other), metres in junctions.clearances(movements, body).items():
+    for_all = junctions.clearances(movements, body)
+    for_cars = for_all if body == CAR else junctions.clearances(movements, CAR)
+    for (one, other), (metres, in_file) in for_all.items():
         mine, theirs = indices[one], indices[other]
         clear = line[theirs] + metres
         if movements[one].start is movements[other].start:
             parted[theirs] = max(parted[theirs], clear)
+        if in_file:
             continue
         approach = side * turn_between(movements[one].curve[0, HEADING], movements[other].curve[0, HEADING])
         from_kerb_side = FAR_TURN_RAD < approach < math.pi - FAR_TURN_RAD
         yields = rank[mine] > rank[theirs] or (rank[mine] == rank[theirs] and from_kerb_side)
-        conflicts[mine].append((theirs - mine, yields, clear))
+        yields &= movements[one].start is not movements[other].start
+        clear_for_cars = line[theirs] + for_cars[one, other].metres if (one, other) in for_cars else -np.inf
+        conflicts[mine].append((theirs - mine, yields, clear, clear_for_cars))
     return conflicts
 
 

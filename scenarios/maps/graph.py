@@ -13,6 +13,16 @@ NO_CONTROL, GIVE_WAY, STOP = range(3)
 RADIUS_PER_METRE = 1.2  # how fast a bend's hold on speed relaxes with distance: braking at half the grip
 
 
+class Body(NamedTuple):
+    """The size of a vehicle, in metres."""
+
+    length: float
+    width: float
+
+
+CAR = Body(4.5, 1.8)
+
+
 def record(integers: str = "", reals: str = "", doubles: str = "") -> np.dtype:
     kinds = ((doubles, "f8"), (integers, "i4"), (reals, "f4"))
     return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
@@ -42,7 +52,8 @@ TURN = record(
 )  # x, y: where its entry and exit lines meet; the entry's heading
 CONFLICT = record(
     integers="other yields",  # the other link's index less this one's; whether this one gives way to it
-    reals="clear",  # along the other link, past which a vehicle is out of this one's way
+    # along the other link, past which a vehicle is out of this one's way: sooner, or always, if both are within CAR
+    reals="clear clear_for_cars",
 )
 SIGNAL = record(integers="first_phase last_phase offset lane", reals="trigger")  # steps; trigger is 0 for a timed one
 PHASE = record(integers="until state")  # steps into the cycle

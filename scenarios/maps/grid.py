@@ -6,8 +6,7 @@ import numpy as np
 
 from . import polylines
 from .assembly import assemble
-from .graph import Network, index_arrivals
-from .junctions import Body
+from .graph import Body, Network, index_arrivals
 from .layout import MapError
 from .tables import MAX_GRID_SIDE, Grid, Road, RoadSignal
 

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 from . import curves
 from .boxes import HEADROOM_M, boxes_overlap
 from .curves import HEADING, X, Y, Z
+from .graph import Body
 from .layout import Layout, Movement, Strip
 
 SAMPLE_M = 1.0
@@ -25,11 +26,9 @@ SIDESTEP_M = 25.0  # over which a movement changes lane inside a junction
 SPARE_LANE_M = 3.5  # with one and a half of the longest vehicle, the shortest lane that is kept
 
 
-class Body(NamedTuple):
-    """The largest vehicle, in metres."""
-
-    length: float
-    width: float
+class Clearance(NamedTuple):
+    metres: float  # past its line, beyond which the second's centre is clear of the first
+    in_file: bool  # they leave one lane and only draw apart, so that their vehicles can simply follow each other
 
 
 @dataclass
@@ -43,23 +42,30 @@ class _Boxes:
 
 
 def shape(layout: Layout, body: Body) -> None:
+    """For vehicles up to the size of `body`."""
     shortest = 1.5 * body.length + SPARE_LANE_M
     _absorb_short_roads(layout, shortest)
-    for _ in range(MOST_PASSES):  # joining junctions makes new movements, which may sweep other lanes
-        _trim_lanes(layout, body)
-        if not _absorb_short_roads(layout, shortest):
+    for _ in range(MOST_PASSES):  # each makes movements longer, and they may then sweep other lanes
+        if not _trim_lanes(layout, body):
             break
+        _absorb_short_roads(layout, shortest)
 
 
-def clearances(movements: Sequence[Movement], body: Body) -> dict[tuple[int, int], float]:
-    """For each pair that can touch: how far past its line the second's centre must be to be clear of the first."""
+def clearances(movements: Sequence[Movement], body: Body) -> dict[tuple[int, int], Clearance]:
+    """For each ordered pair that can touch, by index."""
     sweeps = _sweeps(movements, body)
     first, second = _touching(sweeps, sweeps, body)
     pairs, which = np.unique(sweeps.owner[first] * len(movements) + sweeps.owner[second], return_inverse=True)
-    clear = np.full(len(pairs), -np.inf)
+    clear, stagger = np.full((2, len(pairs)), -np.inf)
     np.maximum.at(clear, which, sweeps.along[second] + SAMPLE_M)
-    found = zip(*(indices.tolist() for indices in np.divmod(pairs, len(movements))), clear.tolist(), strict=True)
-    return {(one, other): metres for one, other, metres in found if one != other}
+    np.maximum.at(stagger, which, np.abs(sweeps.along[second] - sweeps.along[first]))
+    found = {}
+    for pair, metres, apart in zip(pairs.tolist(), clear.tolist(), stagger.tolist(), strict=True):
+        one, other = divmod(pair, len(movements))
+        if one != other:
+            in_file = movements[one].start is movements[other].start and apart < body.length + body.width + SAMPLE_M
+            found[one, other] = Clearance(metres, in_file)
+    return found
 
 
 def crossing_lanes(layout: Layout) -> list[tuple[Strip, Strip, np.ndarray]]:
@@ -75,7 +81,7 @@ def crossing_lanes(layout: Layout) -> list[tuple[Strip, Strip, np.ndarray]]:
     return [(layout.lanes[one], layout.lanes[other], boxes.poses[at]) for (one, other), at in sorted(places.items())]
 
 
-def _absorb_short_roads(layout: Layout, shortest: float) -> bool:
+def _absorb_short_roads(layout: Layout, shortest: float) -> None:
     """Joins junctions that have no room to wait between them: each way across both becomes one movement."""
     arriving, leaving = layout.movements_by_lane()
     for lanes in layout.roads().values():
@@ -101,10 +107,8 @@ def _absorb_short_roads(layout: Layout, shortest: float) -> bool:
                 twin.curve, twin.signal, twin.control = across.curve, across.signal, across.control
         for lane in lanes:
             del arriving[lane], leaving[lane]
-    any_absorbed = len(leaving) < len(layout.lanes)
     layout.lanes = list(leaving)
     layout.movements = [movement for movements in leaving.values() for movement in movements]
-    return any_absorbed
 
 
 def _already_served(
@@ -130,11 +134,11 @@ def _across(into: Movement, out: Movement) -> Movement:
     return Movement(into.start, out.end, curve, signal, out.control if into.control == "none" else into.control)
 
 
-def _trim_lanes(layout: Layout, body: Body) -> None:
-    """Moves lines back, and the starts of lanes on, until no movement of another lane sweeps them."""
+def _trim_lanes(layout: Layout, body: Body) -> bool:
+    """Moves lines back, and the starts of lanes on, until no other lane's movement sweeps them. True if any moved."""
     lanes, movements = layout.lanes, layout.movements
     if not movements:
-        return
+        return False
     lengths = np.array([curves.length(lane.curve) for lane in lanes])
     front_at_line = lengths - body.length / 2
     near = np.arange(0.0, MOST_TRIMMED_M, SAMPLE_M)
@@ -155,8 +159,7 @@ def _trim_lanes(layout: Layout, body: Body) -> None:
 
     arriving, leaving = layout.movements_by_lane()
     for lane, whole in zip(lanes, lengths, strict=True):
-        head = trims[lane.road][0] if arriving[lane] else 0.0
-        tail = trims[lane.road][1] if leaving[lane] else 0.0
+        head, tail = trims[lane.road]
         if head + tail == 0.0:
             continue
         kept = min(1.0, 0.9 * whole / (head + tail))
@@ -166,6 +169,7 @@ def _trim_lanes(layout: Layout, body: Body) -> None:
         for movement in leaving[lane]:
             movement.curve = curves.join(curves.cut(lane.curve, stop, whole), movement.curve)
         lane.curve = curves.cut(lane.curve, start, stop)
+    return bool(foreign.any())
 
 
 def _half_width(lane: Strip, body: Body) -> float:

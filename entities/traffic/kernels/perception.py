@@ -86,7 +86,7 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
             at = world.rearmost[world.links[link].lane]
             continue
         node = world.nodes[at]
-        if node.link == link or node.along < node.parted:
+        if node.link == link or node.along < min(node.parted, world.links[link].length):
             gap = origin + node.along - node.half_length
             if nearest == np.inf:
                 nearest, lead_speed = gap, node.speed

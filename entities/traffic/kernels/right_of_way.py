@@ -11,7 +11,7 @@ import numpy as np
 
 from ....protocol.observation import GREEN, RED, STEP_S, YELLOW
 from ....protocol.records import NONE
-from ....scenarios.maps.graph import STOP
+from ....scenarios.maps.graph import CAR, STOP
 from .navigation import plan
 from .survey import id_of
 from .world import IN_CONVOY, PATH_LINKS, Row, World, inlined, seldom
@@ -143,13 +143,19 @@ def _is_blocked(world: World, state: Row) -> bool:
         at = world.rearmost[world.links[other_link].lane]
         while at != NONE:
             node = world.nodes[at]
-            if node.link == other_link and node.along < conflict.clear + world.remote_margin:
+            if node.link == other_link and node.along < _clear_at(conflict, state, node) + world.remote_margin:
                 if node.inside or NONE < node.claim < state.claim:
                     return True
                 if node.claim == state.claim and id_of(world, at) < state.id:
                     return True
             at = node.ahead
     return False
+
+
+@inlined
+def _clear_at(conflict: Row, state: Row, node: Row) -> float:
+    longer, wider = max(state.length, 2 * node.half_length), max(state.width, 2 * node.half_width)
+    return conflict.clear_for_cars if longer < CAR.length + 0.01 and wider < CAR.width + 0.01 else conflict.clear
 
 
 @inlined
@@ -167,7 +173,8 @@ def _must_give_way(world: World, state: Row, vehicle: Row, to_line: float) -> bo
         at = world.rearmost[other.lane]
         while at != NONE:
             node = world.nodes[at]
-            if node.link == state.link + conflict.other and not node.inside:
+            in_the_way = node.link == state.link + conflict.other and _clear_at(conflict, state, node) > -np.inf
+            if in_the_way and not node.inside:
                 distance = other.line - node.along - node.half_length
                 about_to_claim = distance < LEAST_REACH_M and vehicle.giving_way < STOP_LINE_STEPS
                 if node.claim != NONE or about_to_claim or distance < node.speed * seconds:

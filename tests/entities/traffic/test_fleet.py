@@ -116,6 +116,18 @@ def test_a_leader_is_seen_across_a_junction_whoever_owns_it(run, crossroads):
     assert (fleet.states["y"][0], fleet.states["speed"][0]) == pytest.approx((-40 + 2 + 2 + 2.25, 0), abs=0.3)
 
 
+def test_cars_share_a_junction_that_trucks_would_have_to_take_in_turn(run, crossroads):
+    def steps_held(vehicle):
+        ways = [[[-290, 0], [0, -290]], [[0, -290], [-290, 0]]]  # round the same corner, in opposite directions
+        lines = [{"count": 8, "vehicle": vehicle, "route": route} for route in ways]
+        chart = crossroads({"corner_radius": 5, "lane_width": 3.2})
+        counters = run(map=chart, populations=lines, vehicle_types={"long": {"length": 10}}).drive(300).counters
+        assert counters.collisions == 0
+        return counters.junction_safety_steps
+
+    assert steps_held("car") < steps_held("long") / 3
+
+
 @pytest.mark.parametrize(
     ("other", "touches"),
     [
