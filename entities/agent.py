@@ -72,7 +72,7 @@ class Agent:
     def reset(self, seed: int = 0, variability: bool = False) -> None:
         """Forget the drive so far. With `variability`, the seed picks one of the ways this driver might drive."""
         self._memory = np.zeros((self.memory_rows, 1), np.float32)
-        self._random = np.random.default_rng(seed) if variability else None
+        self._random = np.random.default_rng(seed % 2**64) if variability else None
         self._since_decision_s = math.inf
 
     def step(self, observation: Mapping[str, Any], dt: float = STEP_S) -> Action:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from ..protocol.observation import STEP_S
 from .agent_file import AgentFile, DoctrineSteering, IdmSpeed
 from .cxbr.contexts import FREE_ROAD, OTHERWISE, RULE_KINDS, SUB_CONTEXT, Context, ContextBase, walk
+from .cxbr.hierarchy import default_hierarchy
+from .doctrine import Doctrine
 from .neural.networks import NeuralSpeed, NeuralSteering
 from .programs.expression import names_in, text_of
 from .programs.registry import OPERATIONS
@@ -69,6 +71,8 @@ def _speed(file: AgentFile) -> Iterator[str]:
 
 def _context(context: Context, indent: str) -> Iterator[str]:
     evolved = context.source == "evolved"
+    stock = [each for each in walk(default_hierarchy().filled(Doctrine()).contexts) if each.name == context.name]
+    edited = _rules(context) not in map(_rules, [*stock, Context(name="Empty")])
     has_rule = context.action != SUB_CONTEXT
     status = "learned" if evolved else "doctrine, not learned" if has_rule else "empty: it changes nothing"
     status = "passes control to its sub-contexts" if context.contexts and not (has_rule or evolved) else status
@@ -79,12 +83,16 @@ def _context(context: Context, indent: str) -> Iterator[str]:
         ("from when", context.enter, 1),
         ("until", context.leave, 0),
     ):
-        if rule != idle and (evolved or label == "while"):
+        if rule != idle and (evolved or edited or label == "while"):
             yield f"{indent}    {label} {text_of(rule)}"
-    if evolved:
+    if evolved or edited:
         yield f"{indent}    acceleration [m/s²] = {text_of(context.action)}"
     for below in context.contexts:
         yield from _context(below, indent + "    ")
+
+
+def _rules(context: Context) -> list[str]:
+    return [text_of(getattr(context, kind)) for kind in RULE_KINDS]
 
 
 def _network(model: NeuralSpeed | NeuralSteering) -> Iterator[str]:

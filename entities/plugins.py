@@ -14,6 +14,9 @@ from numba.core.errors import NumbaError
 
 from ..protocol.errors import InputError, SafsimError
 from ..protocol.jit import scalar
+from .cxbr.contexts import Habits
+from .programs.assembler import INPUTS, PREVIOUS
+from .programs.expression import check_known
 from .programs.registry import OPERATIONS, Operation
 
 _INHERITED = "SAFSIM_PLUGINS"  # how the processes of an exercise learn what their launcher loaded
@@ -52,6 +55,12 @@ def _run(path: str | Path, location: str) -> None:
 
 
 def _try(operation: Operation, path: str | Path) -> None:
+    readable = [*INPUTS, *Habits.model_fields, *(name for name, each in OPERATIONS.items() if each.is_sensor)]
+    for operand in operation.operands if operation.is_sensor else ():
+        try:
+            check_known(operand.removeprefix(PREVIOUS), readable, "input", "a parameter names a sensor or a habit")
+        except ValueError as error:
+            raise InputError(path, str(error), operation.name) from None
     compiled = scalar(operation.function)
     for values in itertools.product((1.0, 0.0, -1.0), repeat=len(operation.operands)):
         try:

@@ -7,13 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from ..entities.agent import Agent
+from ..protocol.errors import InputError
 from .closed_loop.course import Drive, drives_from
 from .closed_loop.own_drive import OwnDrive, own_drive
-from .fidelity import KMH, Figures, figures, pooled_rms
+from .fidelity import KMH, STANDING, Figures, figures, pooled_rms
 from .logs.read import only_driver, tracks_by_driver
 from .logs.track import Track
 from .neural import RouteDrive, drive_route
 from .route import with_route
+
+LEAST_MOVING_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -24,22 +27,30 @@ class Evaluation:
     traces: list[Track]  # the same, but on the agent's own line where a network steers
 
 
-def drives_of(tracks: Sequence[Track]) -> list[Drive]:
+def drives_of(tracks: Sequence[Track], source: object) -> list[Drive]:
     """Tracks at 10 Hz with their courses. A log with no column for turns has them inferred from its positions."""
+    if not any(
+        (track["speed"] > STANDING).sum() >= LEAST_MOVING_STEPS and track.travelled()[-1] > 10 for track in tracks
+    ):
+        raise InputError(
+            source, f"{tracks[0].driver!r} never drives for 3 s and 10 m on end, which is too little to use"
+        )
     return drives_from([track if "turn_distance" in track.columns else with_route(track) for track in tracks])
 
 
 def evaluate(agent: Agent, log: str | Path, driver: str | None = None) -> Evaluation:
     """Score an agent against a log's only driver, its own driver among several, or the one named."""
     drivers = tracks_by_driver([Path(log)], driver)
-    return evaluate_on(agent, drives_of(drivers.get(agent.file.origin.driver) or only_driver(drivers, [Path(log)])))
+    tracks = drivers.get(agent.file.origin.driver) or only_driver(drivers, [Path(log)])
+    return evaluate_on(agent, drives_of(tracks, log))
 
 
 def evaluate_on(agent: Agent, drives: list[Drive]) -> Evaluation:
     own_drives = [own_drive(agent.program, drive, agent.name) for drive in drives]
     result, traces = figures(drives, own_drives), [own.track for own in own_drives]
-    # A speed network reads the route, which a course along the driver's path does not have.
-    own_speed = agent.file.speed.kind == "neural"
+    # A speed network reads the route, but only a course has lights and leaders; there it drives as with no route.
+    in_traffic = any(len(drive.course.lights) or len(drive.course.leader) for drive in drives)
+    own_speed = agent.file.speed.kind == "neural" and not in_traffic
     steered = [drive_route(agent, drive.track, own_speed) if agent.steering == "neural" else None for drive in drives]
     if routed := [each for each in steered if each]:
         steps = [len(each.track) for each in routed]

@@ -38,7 +38,7 @@ def calibrate_idm(drives: Sequence[Drive], seed: int) -> tuple[IdmSpeed, Habits]
     bounds = {name: limits for name, limits in BOUNDS.items() if name in program.parameters}
     if not any(drive.track.has("speed_limit") for drive in drives):
         # With no limit to compare with, the desired speed says nothing of how the driver treats limits.
-        bounds["usual_limit"] = habits.usual_limit / 4, habits.usual_limit
+        bounds["usual_limit"] = 0.5 * habits.usual_limit, min(1.5 * habits.usual_limit, 100)
         del bounds["limit_factor"]
     constants = [program.parameters[name] for name in bounds]
     random = np.random.default_rng(seed)

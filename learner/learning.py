@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
@@ -12,16 +12,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ..entities.agent import Agent
-from ..entities.agent_file import AgentFile, Origin, Source
-from ..entities.cxbr.contexts import SUB_CONTEXT, ContextBase, walk
-from ..entities.cxbr.hierarchy import default_hierarchy, load_hierarchy, with_added_contexts
+from ..entities.agent_file import AgentFile, Origin, Source, SteeringModel
+from ..entities.cxbr.contexts import walk
+from ..entities.cxbr.hierarchy import EmptyContext, Hierarchy, default_hierarchy, load_hierarchy, with_added_contexts
 from ..entities.neural.networks import Variant
 from ..protocol.documents import Model, validate
 from ..protocol.errors import InputError
 from .closed_loop.course import Drive
 from .coverage import coverage_notes
 from .evaluation import drives_of, evaluate_on
-from .fidelity import STANDING
 from .gencl import checkpoint as checkpoints
 from .gencl.stages import GenCL
 from .logs.read import only_driver, tracks_by_driver
@@ -29,7 +28,6 @@ from .logs.track import Track
 from .neural import calibrate_follower, learn_networks, learn_steering, why_no_steering
 from .variability import variability
 
-LEAST_MOVING_STEPS = 30
 UNFINISHED = "unfinished"  # the key in an interrupted agent's settings
 
 
@@ -96,6 +94,8 @@ class Learner:
         threads: int | None = None,
         observer: Observer | None = None,
     ) -> None:
+        if threads is not None and threads < 1:
+            raise InputError("threads", f"must be at least 1, not {threads}")
         self.settings = settings
         self.hierarchy = with_added_contexts(load_hierarchy(hierarchy) if hierarchy else default_hierarchy())
         self._threads = threads or os.cpu_count() or 1
@@ -109,19 +109,11 @@ class Learner:
     def learn(self, tracks: list[Track], logs: Sequence[Path], checkpoint: Path | None = None, name: str = "") -> Agent:
         """An agent from tracks at 10 Hz, which came from `logs`."""
         settings, source = self.settings, ", ".join(map(str, logs))
-        if sum((track["speed"] > STANDING).sum() for track in tracks) < LEAST_MOVING_STEPS:
-            raise InputError(source, f"{tracks[0].driver!r} drives for under 3 s in it, so there is nothing to learn")
+        drives = drives_of(tracks, source)
         cannot_steer = why_no_steering(tracks)
         if cannot_steer and (settings.model == "nn" or settings.steering == "neural"):
             raise InputError(source, f"a network cannot learn to steer from it: {cannot_steer}")
-        drives = drives_of(tracks)
-        origin = Origin(
-            driver=name or tracks[0].driver,
-            simulated=all(track.simulated for track in tracks),
-            logs=tuple(map(source_of, logs)),
-            safsim=version("safsim"),
-            settings=settings.model_dump(),
-        )
+        origin = self._origin(tracks, logs, name)
         origin = self._noted(origin, [] if settings.model == "nn" else coverage_notes(drives))
         if settings.model == "cxbr":
             file = self._evolve(drives, origin, checkpoint, source)
@@ -135,17 +127,41 @@ class Learner:
             self.observer.progress(0, "training the networks")
             networks = learn_networks(tracks, settings.seed, settings.variant, self._threads)
             file = _file(origin, speed=networks.speed, habits=networks.habits, steering=networks.steering)
-        if settings.model != "nn" and not cannot_steer:
-            # The stock follower turns too late for a person's speed through a turn, and would leave the road.
-            self.observer.progress(0.98, "learning to steer")
-            neural = settings.steering == "neural"
-            seed, variant = settings.seed, settings.variant
-            steering = learn_steering(tracks, seed, variant, self._threads) if neural else calibrate_follower(tracks)
-            file = file.model_copy(update={"steering": steering})
-        agent = self._measured(file, drives)
+        try:
+            if settings.model != "nn" and not cannot_steer:
+                file = file.model_copy(update={"steering": self._steering(tracks)})
+            agent = self._measured(file, drives)
+        except KeyboardInterrupt:
+            raise self._interrupted(file, "before its steering and its fit were known") from None
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
         return agent
+
+    def has_made(self, agent: Agent, tracks: list[Track], logs: Sequence[Path]) -> bool:
+        """Whether an agent is the finished result of these settings on these logs."""
+        given = {"driver", "logs", "safsim", "settings"}
+        return agent.file.origin.model_dump(include=given) == self._origin(tracks, logs).model_dump(include=given)
+
+    def _origin(self, tracks: list[Track], logs: Sequence[Path], name: str = "") -> Origin:
+        return Origin(
+            driver=name or tracks[0].driver,
+            simulated=all(track.simulated for track in tracks),
+            logs=tuple(map(source_of, logs)),
+            safsim=version("safsim"),
+            settings=self.settings.model_dump(),
+        )
+
+    def _steering(self, tracks: list[Track]) -> SteeringModel:
+        """The stock follower turns too late for a person's speed through a turn, and would leave the road."""
+        self.observer.progress(0.96, "learning to steer")
+        if self.settings.steering == "neural":
+            return learn_steering(tracks, self.settings.seed, self.settings.variant, self._threads)
+        return calibrate_follower(tracks)
+
+    def _interrupted(self, file: AgentFile, when: str) -> Interrupted:
+        origin = self._noted(file.origin, [f"Learning was interrupted {when}; this is the best so far."])
+        origin = origin.model_copy(update={"settings": origin.settings | {UNFINISHED: True}})
+        return Interrupted(Agent(file.model_copy(update={"origin": origin})))
 
     def _noted(self, origin: Origin, notes: Sequence[str]) -> Origin:
         for note in notes:
@@ -155,9 +171,9 @@ class Learner:
     def _evolve(self, drives: list[Drive], origin: Origin, checkpoint: Path | None, source: str) -> AgentFile:
         gencl = GenCL(drives, self.hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
         plan, state = gencl.plan, gencl.first_state
-        if not plan.stages:
+        if not plan.learned:
             raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
-        origin = self._noted(origin, list(_unexercised(state.draft.base, [context.name for context in plan.learned])))
+        origin = self._noted(origin, _unexercised(self.hierarchy, plan.learned))
         inputs = hashlib.sha256((origin.model_dump_json() + self.hierarchy.model_dump_json()).encode()).hexdigest()
         if checkpoint:
             state = checkpoints.resume(state, checkpoint, inputs)
@@ -170,10 +186,8 @@ class Learner:
                 if checkpoint:
                     checkpoints.save(state, checkpoint, inputs)
         except KeyboardInterrupt:
-            note = f"Learning was interrupted after {state.done} of {len(plan.stages)} stages; this is the best so far."
-            origin = origin.model_copy(update={"settings": origin.settings | {UNFINISHED: True}})
-            file = _file(self._noted(origin, [note]), speed=state.draft.base, habits=state.draft.habits)
-            raise Interrupted(Agent(file)) from None
+            file = _file(origin, speed=state.draft.base, habits=state.draft.habits)
+            raise self._interrupted(file, f"after {state.done} of {len(plan.stages)} stages") from None
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         return _file(self._noted(origin, state.notes), speed=state.draft.base, habits=state.draft.habits)
@@ -195,8 +209,16 @@ def _file(origin: Origin, **parts: Any) -> AgentFile:
     return AgentFile(name=origin.driver[:200], origin=origin, **parts)
 
 
-def _unexercised(base: ContextBase, learned: list[str]) -> Iterator[str]:
-    names = [each.name for each in walk(base.contexts) if each.name not in learned and each.action != SUB_CONTEXT]
-    if names:
-        falls = "it falls" if len(names) == 1 else "they fall"
-        yield f"The log never exercised {', '.join(names)}, so {falls} back to doctrine."
+def _unexercised(hierarchy: Hierarchy, learned: list[EmptyContext]) -> list[str]:
+    left = [context for context in walk(hierarchy.contexts) if context not in learned]
+    outcomes = {
+        "doctrine stands in": [context.name for context in left if context.doctrine],
+        "nothing was learned": [
+            each.name for each in left if each in hierarchy.contexts and not (each.doctrine or each.contexts)
+        ],
+    }
+    return [
+        f"The log never exercised {', '.join(names)}, so {outcome} there."
+        for outcome, names in outcomes.items()
+        if names
+    ]

@@ -92,6 +92,11 @@ def check_frames(contexts: tuple[Any, ...]) -> None:
         for context in siblings:
             for successor in set(context.successors or ()) - {sibling.name for sibling in siblings}:
                 raise ValueError(f"{context.name} has the successor {successor!r}, which is not one of its siblings")
+    first, *others = contexts
+    for context in [context for context in others if not context.beside]:
+        rivals = [each for each in (first, *others) if each is not context and not each.beside]
+        if all(each.successors is not None and context.name not in each.successors for each in rivals):
+            raise ValueError(f"{context.name} could never be engaged; add it to the `successors` of {first.name}")
 
 
 class Habits(Model):

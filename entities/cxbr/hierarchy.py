@@ -11,7 +11,7 @@ from ...protocol.files import read_text
 from ..doctrine import RULES, Doctrine
 from ..programs.expression import check_known
 from ..programs.registry import OPERATIONS
-from .contexts import Context, ContextBase, ContextName, Frame, RuleKind, check_frames, check_readable, walk
+from .contexts import FREE_ROAD, Context, ContextBase, ContextName, Frame, RuleKind, check_frames, check_readable, walk
 
 MAX_HIERARCHY_BYTES = 1 << 20
 MAX_ARITY = 3
@@ -58,6 +58,10 @@ class Hierarchy(Model):
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_frames(self.contexts)
+        for context in walk(self.contexts[:1]):
+            reads_itself = any(FREE_ROAD in names for names in context.evolve.values())
+            if reads_itself or context.doctrine in ("stop", "follow"):
+                raise ValueError(f"{context.name} is itself {FREE_ROAD}, so it cannot read that, stop or follow")
         return self
 
     def filled(self, doctrine: Doctrine | None) -> ContextBase:

@@ -62,7 +62,8 @@ def _compile(names: tuple[str, ...], from_disk: bool) -> Any:
     exec(compile(source, __file__, "exec"), namespace)
     compiled = CFunc(namespace["interpret"], (_SIGNATURE.args, _SIGNATURE.return_type), {}, {"error_model": "numpy"})
     files = sorted({operation.function.__code__.co_filename for operation in operations})
-    digest = hashlib.sha256(repr(names).encode() + b"".join(Path(file).read_bytes() for file in files))
+    modules = [operation.function.__module__ for operation in operations]  # cached code imports them by name
+    digest = hashlib.sha256(repr((names, modules)).encode() + b"".join(Path(file).read_bytes() for file in files))
     if from_disk:
         keep_on_disk(compiled, namespace["interpret"], digest.hexdigest())
     compiled.compile()

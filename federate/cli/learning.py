@@ -12,6 +12,7 @@ from ...protocol.files import check_output, file_stems, numbered, write_whole
 from .terminal import INTERRUPTED, AsJson, Overwrite, Plugins, progress_bar
 
 if TYPE_CHECKING:
+    from ...entities import Agent
     from ...learner.learning import Learner
     from ...learner.logs.track import Track
 
@@ -71,25 +72,26 @@ def learn(
     }
     settings = validate(Settings, chosen, "options")
     drivers = tracks_by_driver(logs, driver)
+    out = out or (numbered("agents") if each_driver else numbered("agent", ".json"))
     if each_driver:
-        folder = out or numbered("agents")
-        jobs = {
-            folder / f"{stem}.json": tracks for stem, tracks in zip(file_stems(drivers), drivers.values(), strict=True)
-        }
+        jobs = {out / f"{stem}.json": drivers[name] for stem, name in zip(file_stems(drivers), drivers, strict=True)}
     else:
-        jobs = {out or numbered("agent", ".json"): only_driver(drivers, logs, ", or pass --each-driver")}
+        jobs = {out: only_driver(drivers, logs, ", or pass --each-driver")}
+    learner = Learner(settings, hierarchy, threads)
+    if any(_checkpoint_of(path).exists() for path in jobs):  # so this goes on with a run that may have finished some
+        jobs = {path: tracks for path, tracks in jobs.items() if not _is_done(learner, path, tracks, logs)}
     for path in jobs:
-        _check_not_an_input(path, logs)
+        _check_not_an_input(path, [*logs, *(plugins or ()), *([hierarchy] if hierarchy else ())])
         check_output(path, overwrite or _is_unfinished(path))
     for path, tracks in jobs.items():
         with progress_bar() as show:
-            report = _learn_one(
-                Learner(settings, hierarchy, threads, TerminalObserver(show)), tracks, logs, path, overwrite
-            )
+            report = _learn_one(learner.varied(TerminalObserver(show)), tracks, logs, path, out, overwrite)
         print(report)
 
 
-def _learn_one(learner: "Learner", tracks: list["Track"], logs: list[Path], path: Path, overwrite: bool) -> str:
+def _learn_one(
+    learner: "Learner", tracks: list["Track"], logs: list[Path], path: Path, out: Path, overwrite: bool
+) -> str:
     from ...learner import Interrupted
     from ..logs import log
 
@@ -99,7 +101,7 @@ def _learn_one(learner: "Learner", tracks: list["Track"], logs: list[Path], path
         # An agent that --overwrite would have replaced is worth more than an unfinished one.
         kept = path if not path.exists() or _is_unfinished(path) else numbered(path.stem, path.suffix, path.parent)
         interruption.agent.save(kept, overwrite=True)
-        log.info(f"saved the best so far in {kept}; the same command goes on from here")
+        log.info(f"saved the best so far in {kept}; the same command with --out {out} goes on from here")
         sys.exit(INTERRUPTED)
     if path.exists() and not (overwrite or _is_unfinished(path)):  # it appeared while this one was learned
         path = numbered(path.stem, path.suffix, path.parent)
@@ -112,14 +114,27 @@ def _checkpoint_of(agent: Path) -> Path:
     return agent.with_name(agent.name + ".checkpoint")
 
 
-def _is_unfinished(path: Path) -> bool:
+def _agent_at(path: Path) -> "Agent | None":
     from ...entities import load_agent
-    from ...learner.learning import UNFINISHED
 
     try:
-        return UNFINISHED in load_agent(path).file.origin.settings
+        return load_agent(path)
     except InputError:
-        return False
+        return None
+
+
+def _is_unfinished(path: Path) -> bool:
+    from ...learner.learning import UNFINISHED
+
+    return (agent := _agent_at(path)) is not None and UNFINISHED in agent.file.origin.settings
+
+
+def _is_done(learner: "Learner", path: Path, tracks: list["Track"], logs: list[Path]) -> bool:
+    return (
+        not _checkpoint_of(path).exists()
+        and (agent := _agent_at(path)) is not None
+        and learner.has_made(agent, tracks, logs)
+    )
 
 
 def _check_not_an_input(output: Path, inputs: list[Path]) -> None:
@@ -200,6 +215,6 @@ def show(
     load_plugins(plugins or ())
     file = load_agent(agent).file
     if python:
-        _check_not_an_input(python, [agent])
+        _check_not_an_input(python, [agent, *(plugins or ())])
         write_whole(python, as_python(file), overwrite)
     print(describe(file))

@@ -32,3 +32,5 @@ def main() -> None:
         app()
     except SafsimError as error:
         sys.exit(f"safsim: {error}")
+    except OSError as error:
+        sys.exit(f"safsim: {error.filename}: {error.strerror}" if error.filename else f"safsim: {error}")

@@ -14,6 +14,7 @@ NEVER = 1e9  # as a time, or negated for "from the start"; also the position of 
 
 DEFAULT_YELLOW_S = 3.0  # where no yellow, or no red, was seen from start to end
 DEFAULT_RED_S = 10.0
+STOPPING_ROOM_M = 25.0  # no agent waits further from a line than this
 SAME_PLACE_M = 8.0  # sightings of a light or a turn that agree within this are of the same one
 
 
@@ -65,11 +66,17 @@ def _usual(starts: np.ndarray, ends: np.ndarray, default_s: float) -> float:
 
 
 def usual_limit(drives: Sequence[Drive]) -> float:
-    """The median limit in the drives; without one, a speed that leaves room above the fastest that was driven."""
+    """The median limit in the drives, or without one the driver's cruising speed.
+
+    A driver who always had a leader showed only that they want to go faster than it, so they are given room above it.
+    """
     limits = np.concatenate([drive.track["speed_limit"] for drive in drives])
     if (limits > 0).any():
         return round(float(np.median(limits[limits > 0])), 2)
-    return round(min(1.5 * max(*(float(drive.track["speed"].max()) for drive in drives), 10), 100), 1)
+    speed, gap = (np.concatenate([drive.track[name] for drive in drives]) for name in ("speed", "lead_gap"))
+    free = speed[np.isnan(gap) & (speed > 1)]
+    cruising = np.quantile(free, 0.85) if len(free) > len(speed) / 4 else 1.4 * speed.max()
+    return round(float(np.clip(cruising, 1, 100)), 1)
 
 
 def spells(holds: np.ndarray) -> np.ndarray:
@@ -115,7 +122,10 @@ def _lights(track: Track, position: np.ndarray) -> np.ndarray:
         first_change = next((change for change in changes if 0 < change < len(steps)), len(steps) - 1)
         # The light's clock starts where the driver was still under way, so that an agent is sure to get that far.
         approach = speed[steps[: first_change + 1]]
-        trigger = steps[np.flatnonzero(approach >= approach.max() / 2)[-1]]
+        under_way = approach >= approach.max() / 2
+        if start == 0:  # an agent may stop for this light, even if the driver did not
+            under_way &= line - position[steps[: first_change + 1]] >= STOPPING_ROOM_M
+        trigger = steps[np.flatnonzero(under_way).max(initial=0)]
         times = [-NEVER if at == 0 else np.nan if at == len(steps) else steps[at] - trigger for at in changes]
         reach = (position[trigger] + position[max(trigger - 1, 0)]) / 2
         lights.append((line, line - reach, *times, trigger, steps[-1] + 1 - trigger))

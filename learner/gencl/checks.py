@@ -20,6 +20,7 @@ from .segmentation import EPISODE_STEPS, Segments
 WALL_MARGIN_M = 0.5  # short of a stop line or a leader
 FAILING_RESIDUAL = 1.5  # m/s outside the bounds, or the whole of that margin
 POSITION_WEIGHT = 0.5  # 1/s
+FIRM_BRAKING = 4.0  # m/s^2: more than anyone plans on before a turn
 LEAST_ACCELERATION = 0.3  # m/s^2 that any vehicle manages
 
 
@@ -47,7 +48,7 @@ def manner_in(segments: Segments) -> Manner:
     rest_gap = max(typical(gap, close & (speed < 1), 0.5, 2.0), 1.0)
     return Manner(
         limit_share=typical(segments.sensor("limit_share"), cruising, 0.6, 1.0),
-        turn_speed=typical(speed, turning, 1.0, 8.0),
+        turn_speed=typical(speed, turning, 0.95, 8.0),
         rest_gap=rest_gap,
         time_gap=max(typical((gap - rest_gap) / np.maximum(speed, 1), close & (speed > 3), 0.5, 1.5), 0.5),
     )
@@ -62,7 +63,8 @@ def checks_for(doctrine: str | None, manner: Manner, committed: bool = False) ->
     times = np.arange(COMPARE_EVERY, EPISODE_STEPS[doctrine] + 1, COMPARE_EVERY) * STEP_S
     checks = list(situations[doctrine](manner, times)) if doctrine else []
     if committed and doctrine == "stop":
-        checks += [_red_light(manner, times, limit, 1, line) for limit, line in ((8.3, 12), (13.9, 32))]
+        late = ((8.3, 11), (13.9, 22), (16.7, 34))  # m/s, m
+        checks += [_red_light(manner, times, speed / min(manner.limit_share, 1), 1, line) for speed, line in late]
     return checks
 
 
@@ -123,7 +125,8 @@ def _turning(manner: Manner, times: np.ndarray) -> Iterator[Episode]:
         course = replace(_road(limit), turns=np.array([[distance, angle]]))
         fastest = np.full(200, manner.top_speed(limit))
         if angle > 1:
-            fastest[distance - 3 : distance + 3] = min(fastest[0], 1.15 * manner.turn_speed)
+            to_brake_in = np.maximum(np.abs(np.arange(200) - distance) - 5, 0)
+            fastest = np.minimum(fastest, np.sqrt(manner.turn_speed**2 + 2 * FIRM_BRAKING * to_brake_in))
         name = f"takes a turn of {np.degrees(angle):.0f} degrees under a limit of {_kmh(limit)}"
         yield _check(
             name, times, course, manner.limit_share * limit, fastest, at_least_m=_by(times, times[-1], distance + 5)

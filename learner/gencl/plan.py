@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...entities.cxbr.contexts import RuleKind
 from ...entities.cxbr.hierarchy import EmptyContext, Hierarchy
@@ -11,35 +11,50 @@ from .island import Search
 from .segmentation import Segments
 
 LEAST_STEPS = 100  # a context that applies for less of the logs than this is not learned
-
-# Each island's rollouts for a layer, by the context's doctrine: a rule that reads more has more to search through.
-LAYER_ROLLOUTS = {"cruise": 4000, "turn": 12000, "stop": 12000, "follow": 22000, None: 6000}
-SWITCH_ROLLOUTS = 1200
 TUNING_ITERATIONS = 4
 
-# The share by which each node raises the loss. A 15 km log holds about a hundred independent situations, so a term of
-# four nodes has to explain about 4% more; it holds fewer choices still, and one more node can explain any of them away.
-ACTION_PARSIMONY = 0.01
-SWITCH_PARSIMONY = 0.02
+Work = Literal["sketch", "layer", "switch", "tune", "refine", "polish"]
+
+
+class _Budget(NamedTuple):
+    rollouts: float  # of each island
+    parsimony: float  # the share by which each node raises the loss
+
+
+# By a context's doctrine. A 15 km log holds about a hundred independent situations, so a term of four nodes has to
+# explain about 5% more. Of choices it holds far fewer, and one more node can explain any of them away.
+_ACTIONS = {
+    "cruise": _Budget(2000, 0.012),
+    "turn": _Budget(7000, 0.012),
+    "stop": _Budget(7000, 0.012),
+    "follow": _Budget(15000, 0.012),
+    None: _Budget(3000, 0.012),
+}
+_SWITCH = _Budget(1200, 0.08)
 
 
 @dataclass(frozen=True)
 class Stage:
-    work: Literal["layer", "switch", "refine", "tune", "polish"]
+    work: Work
     context: str = ""
     rule: RuleKind = "action"
-    search: Search = Search(500, 0, 0, 0, 0.0)  # noqa: RUF009  (the last two kinds of work only need a weight)
+    search: Search = Search(0, 0, 0, 0, 0.0)  # noqa: RUF009  (it is a tuple)
 
     def __str__(self) -> str:
-        doing = {"layer": "evolving", "switch": "evolving transitions of", "refine": "refining", "tune": "tuning"}
-        return f"{doing.get(self.work, 'pruning')} {self.context or 'the whole agent'}"
+        doing = {"sketch": "sketching", "layer": "evolving", "switch": "evolving transitions of", "refine": "refining"}
+        return f"{doing[self.work]} {self.context}" if self.context else "tuning the whole agent"
+
+    @property
+    def cost(self) -> float:
+        """In rollouts of whole episodes."""
+        return self.search.rollouts / (3 if self.work == "sketch" else 1)
 
 
 class Plan:
     """Which contexts the logs exercise, and the stages that learn them."""
 
     def __init__(self, hierarchy: Hierarchy, segments: Segments, effort: float) -> None:
-        self._segments = segments
+        self._segments, self._effort = segments, effort
         evolving = [context for context in _bottom_up(hierarchy.contexts) if context.evolve]
         # Layers are learned from nothing. The others are parents or sub-contexts, which start by changing nothing.
         layers = [each for each in evolving if each.doctrine or (each in hierarchy.contexts and not each.contexts)]
@@ -47,43 +62,45 @@ class Plan:
         extras = [each for each in evolving if each not in layers and segments.applies[each.name].sum() >= LEAST_STEPS]
         self.learned = [context for context in evolving if context in (*self.layers, *extras)]
 
-        def search(rollouts: float, random_share: float, patience_share: float, switch: bool = False) -> Search:
-            whole, random, patience = (
-                max(round(rollouts * effort * part), 1) for part in (1, random_share, patience_share)
-            )
-            iterations, parsimony = (0, SWITCH_PARSIMONY) if switch else (TUNING_ITERATIONS, ACTION_PARSIMONY)
-            return Search(whole, random, patience, iterations, parsimony)
-
-        def action_stage(work: Literal["layer", "refine"], context: EmptyContext) -> Stage:
-            rollouts = LAYER_ROLLOUTS[context.doctrine]
-            if work == "layer":
-                return Stage(work, context.name, search=search(rollouts, 1 / 8, 1 / 3))
-            shares = (0, 1 / 2) if context in self.layers else (1 / 16, 1 / 8)
-            return Stage(work, context.name, search=search(rollouts / 2, *shares))
-
-        switching = search(SWITCH_ROLLOUTS, 1 / 3, 1 / 4, switch=True)
+        switching = self._search(_SWITCH, random_share=1 / 3, patience_share=1 / 4)._replace(tuning_iterations=0)
         switches = [
-            Stage("switch", each.name, kind, switching)
-            for each in self.learned
-            for kind in each.evolve
+            Stage("switch", context.name, kind, switching)
+            for context in self.learned
+            for kind in context.evolve
             if kind != "action"
         ]
         self.stages = [
-            *(action_stage("layer", context) for context in self.layers if "action" in context.evolve),
+            *(stage for context in self.layers if "action" in context.evolve for stage in self._layer(context)),
             *switches,
             Stage("tune"),
-            *(action_stage("refine", context) for context in self.learned if "action" in context.evolve),
+            *(self._refinement(context) for context in self.learned if "action" in context.evolve),
             *switches,
             Stage("polish"),
-        ][: None if self.learned else 0]
+        ]
 
     def later_layers(self, name: str) -> list[str]:
         names = [context.name for context in self.layers]
         return names[names.index(name) + 1 :] if name in names else []
 
     def share_done(self, stages: int) -> float:
-        rollouts = [stage.search.rollouts for stage in self.stages]
-        return sum(rollouts[:stages]) / sum(rollouts)
+        costs = [stage.cost for stage in self.stages]
+        return 0.95 * sum(costs[:stages]) / max(sum(costs), 1)
+
+    def _search(self, budget: _Budget, random_share: float, patience_share: float) -> Search:
+        shares = 1, random_share, patience_share
+        whole, random, patience = (max(round(budget.rollouts * self._effort * share), 1) for share in shares)
+        return Search(whole, random, patience, TUNING_ITERATIONS, budget.parsimony)
+
+    def _layer(self, context: EmptyContext) -> tuple[Stage, Stage]:
+        """A sketch tries many small rules on short episodes, so that the large ones grow from a sound core."""
+        budget = _ACTIONS[context.doctrine]
+        sketch = self._search(_Budget(3 * budget.rollouts, 2.5 * budget.parsimony), 1 / 6, 1 / 3)
+        whole = self._search(_Budget(budget.rollouts, 1.25 * budget.parsimony), 0, 1 / 2)
+        return Stage("sketch", context.name, search=sketch), Stage("layer", context.name, search=whole)
+
+    def _refinement(self, context: EmptyContext) -> Stage:
+        shares = (0, 1 / 2) if context in self.layers else (1 / 8, 1 / 5)
+        return Stage("refine", context.name, search=self._search(_ACTIONS[context.doctrine], *shares))
 
     def _is_exercised(self, context: EmptyContext, later: list[EmptyContext]) -> bool:
         where = self._segments.applies[context.name] & self._segments.clear_of([each.name for each in later])

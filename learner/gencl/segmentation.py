@@ -77,13 +77,13 @@ class Segments:
         return ~np.any([np.zeros(self._ends[-1], bool), *(self._may_matter[name] for name in contexts)], axis=0)
 
     def episodes(
-        self, context: str, avoiding: Collection[str], count: int, random: np.random.Generator
+        self, context: str, avoiding: Collection[str], count: int, random: np.random.Generator, steps: int = 0
     ) -> list[Episode]:
         """`count` episodes spread over where a context applies; each ends where one of `avoiding` would begin.
 
         A short log is covered several times, from different starts.
         """
-        clear, steps = self.clear_of(avoiding), self.steps[context]
+        clear, steps = self.clear_of(avoiding), steps or self.steps[context]
         windows: list[tuple[int, int]] = []
         while len(windows) < count:
             cover = self._cover(self.applies[context], clear, steps, random)

@@ -17,7 +17,7 @@ from ..closed_loop.rollout import score
 from .checks import checks_for, failures, manner_in, stressed
 from .draft import Draft
 from .island import fitness
-from .plan import ACTION_PARSIMONY, Plan, Stage
+from .plan import Plan, Stage
 from .polish import centred, pruned, with_best_habits
 from .rule_search import MEMBERS, Candidate, RuleSearch
 from .segmentation import Segments
@@ -25,7 +25,8 @@ from .simplify import as_condition, rounded, simplified
 
 FIRST_HABITS = Habits(reaction_time=0.5, pedal_lag=0.4)
 IDLE_RULES = {"action": (OTHERWISE, SUB_CONTEXT), "enter": (1.0,), "leave": (0.0,)}
-WORTH_A_RULE = 0.8  # a context that may as well stay idle gets a rule only if that leaves this share of the fitness
+# A rule that may as well stay idle is replaced only by one that leaves this share of its fitness.
+WORTH_A_RULE = {"action": 0.9, "enter": 0.8, "leave": 0.8}
 THRESHOLD_TEMPERATURE = 0.05  # of the loss: about what one wrong choice at a light adds to it
 # A driver's speed drifts slowly for reasons that no sensor shows. Forgiving most of an error that persists keeps
 # evolution from explaining that drift; constants, which are few, are then tuned with more of it counting.
@@ -79,17 +80,18 @@ class GenCL:
                 replace(one, start_speed=one.start_speed * share) for one in onsets for share in SPEED_SHARES
             ]
         # A layer's episodes end where a later layer would begin.
-        later = self.plan.later_layers(context.name) if stage.work == "layer" else []
+        later = self.plan.later_layers(context.name) if stage.work != "refine" else []
         draft = draft.without(later)
-        episodes = self.segments.episodes(context.name, later, 2 * LANES, random)
+        steps = self.segments.steps[context.name] // (3 if stage.work == "sketch" else 1)
+        episodes = self.segments.episodes(context.name, later, 2 * LANES, random, steps)
         if context in self.plan.layers and "enter" in context.evolve:
             # Where the other contexts explain the driving alone, as at a yellow light that was run, it was not engaged.
             errors = _errors(draft.without([context.name]), episodes)
             episodes = _where(episodes, errors >= 0.15 * np.quantile(errors, 0.75))
             draft = draft.changed(context.name, enter=1.0, leave=0.0)
-        if stage.work != "layer":
+        if stage.work == "refine":
             episodes = self._with_same_choices(draft, episodes)
-        checks = self._checks(context.name, committed=True)
+        checks = [] if stage.work == "sketch" else self._checks(context.name, committed=True)
         chosen = random.permutation(len(episodes))[: max(LANES - len(checks), LANES // 2)]
         return draft, [*checks, *(episodes[at] for at in chosen)]
 
@@ -111,7 +113,7 @@ class GenCL:
     def _evolved(self, state: State, stage: Stage, random: np.random.Generator, pool: Executor) -> State:
         """One rule, scored beside the best of every other population: cooperative co-evolution."""
         context, key = self._hierarchy.find(stage.context), f"{stage.context}/{stage.rule}"
-        empty = {"enter": 1.0, "leave": 0.0} if stage.work == "layer" else {}
+        empty = {"enter": 1.0, "leave": 0.0} if stage.work == "sketch" else {}
         state = replace(state, draft=state.draft.changed(context.name, source="evolved", **empty))
         draft, episodes = self._lesson(state.draft, stage, random)
         terminals = context.evolve[stage.rule]
@@ -128,20 +130,20 @@ class GenCL:
         survivors = state.survivors.get(key, [])
         jobs = []
         for number, seed in enumerate(random.integers(2**63, size=self._islands).tolist()):
-            founders = [present] * (stage.work != "layer" and number == 0) + survivors[number :: self._islands]
+            founders = [present] * (stage.work != "sketch" and number == 0) + survivors[number :: self._islands]
             jobs.append(pool.submit(search.island(stage.search, founders, seed)))
         results = sorted((job.result() for job in jobs), key=lambda result: result[0].fitness)
 
         ranked = sorted((candidate for result in results for candidate in result), key=lambda one: one.fitness)
-        if stage.work != "layer" and present in IDLE_RULES[stage.rule]:
+        if stage.work in ("switch", "refine") and present in IDLE_RULES[stage.rule]:
             idle = fitness(score(draft.program(), lanes)[0], size_of(present), stage.search.parsimony)
-            ranked = sorted([Candidate(present, idle * WORTH_A_RULE), *ranked], key=lambda one: one.fitness)
+            ranked = sorted([Candidate(present, idle * WORTH_A_RULE[stage.rule]), *ranked], key=lambda one: one.fitness)
         checks = [episode for episode in episodes if episode.check] or self._checks(context.name)
         safe = (one for one in ranked if not failures(draft.changed(context.name, **{stage.rule: one.rule}), checks))
         winner = simplified(next(safe, ranked[0]).rule)
         # The better half of the islands go on, each in two places.
-        lines = [results[number // 2] for number in range(self._islands)]
-        survivors = [simplified(line[rank % len(line)].rule) for rank in range(MEMBERS // 2) for line in lines]
+        lines = results if stage.work == "sketch" else [results[number // 2] for number in range(self._islands)]
+        survivors = [simplified(line[rank % len(line)].rule) for rank in range(MEMBERS - 1) for line in lines]
         draft = state.draft.changed(context.name, **{stage.rule: winner})
         return replace(state, draft=draft, survivors=state.survivors | {key: survivors})
 
@@ -178,9 +180,10 @@ class GenCL:
 
     def _polished(self, state: State, random: np.random.Generator) -> State:
         draft = state.draft
-        for name in self._evolved_actions(draft):
-            seen, episodes = self._lesson(draft, Stage("refine", name), random)
-            seen = pruned(seen, name, pack(episodes)._replace(discount=DISCOUNT), ACTION_PARSIMONY)
+        for stage in [stage for stage in self.plan.stages if stage.work == "refine"]:
+            name = stage.context
+            seen, episodes = self._lesson(draft, stage, random)
+            seen = pruned(seen, name, pack(episodes)._replace(discount=DISCOUNT), stage.search.parsimony)
             draft = self._unless_less_safe(draft, draft.changed(name, action=seen.base.find(name).action))
         draft = self._tuned(draft, random)
         for stage in dict.fromkeys(stage for stage in self.plan.stages if stage.work == "switch"):

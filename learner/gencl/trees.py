@@ -129,6 +129,18 @@ def _put_random(tree: np.ndarray, at: int, grammar: Grammar, state: np.ndarray, 
 
 
 @inner
+def _put_weighted_sum(tree: np.ndarray, at: int, grammar: Grammar, state: np.ndarray) -> int:
+    """A constant and some of the sensors, with random weights: a shape that tuning does much with."""
+    sensors, taken = grammar.first_call - grammar.first_terminal, 0
+    for terminal in range(grammar.first_terminal, grammar.first_call):
+        if taken < 5 and uniform(state) < min(3.5 / sensors, 0.8):
+            at = _put(tree, _put(tree, at, ADD), MULTIPLY)
+            at = _put(tree, _put(tree, at, CONSTANT, 0.5 * _signed(state) / grammar.scale[terminal]), terminal)
+            taken += 1
+    return _put(tree, at, CONSTANT, 0.5 * _signed(state))
+
+
+@inner
 def _misplaced_calls(tree: np.ndarray, size: int, grammar: Grammar) -> int:
     """Another context's acceleration may be limited or added to. As a factor or a divisor it would mean nothing."""
     holds_call = np.empty(BUFFER_NODES, np.bool_)
@@ -138,7 +150,7 @@ def _misplaced_calls(tree: np.ndarray, size: int, grammar: Grammar) -> int:
         found = code >= grammar.first_call
         for operand in range(grammar.arity[code]):
             depth -= 1
-            misplaced += holds_call[depth] and operand >= grammar.joins[code]
+            misplaced += int(holds_call[depth] and operand >= grammar.joins[code])
             found |= holds_call[depth]
         holds_call[depth] = found
         depth += 1
@@ -152,7 +164,10 @@ def random_rule(tree: np.ndarray, grammar: Grammar, state: np.ndarray) -> int:
         at, function, calls = 0, _function(grammar, state), len(grammar.arity) - grammar.first_call
         if calls and grammar.arity[function] == 2 and uniform(state) < 0.9:
             at = _put(tree, _put(tree, at, function), grammar.first_call + below(state, calls))
-        at = _put_random(tree, at, grammar, state, 1 + below(state, 3))
+        if uniform(state) < 0.4:
+            at = _put_weighted_sum(tree, at, grammar, state)
+        else:
+            at = _put_random(tree, at, grammar, state, 1 + below(state, 3))
         if at <= MAX_NODES and not _misplaced_calls(tree, at, grammar):
             return at
 

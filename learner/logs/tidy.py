@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -55,6 +56,7 @@ def read_tidy(path: Path, unnamed_driver: str) -> list[Track]:
         rows = rows.to_numpy()
         track = Track(driver, run, {name: values[rows] for name, values in numbers.items()})
         tracks.append(with_speed(_in_time_order(track, lines[rows], path)))
+        _check_against_positions(tracks[-1], path)
     if not any(track.has("speed") for track in tracks):
         raise InputError(path, "no row has a speed, and there are too few positions to give one")
     return tracks
@@ -69,6 +71,10 @@ def _read_cells(path: Path) -> pl.DataFrame:
         table = pl.read_csv(body.encode(), separator=separator, infer_schema=False, has_header=False)
     except pl.exceptions.PolarsError as error:
         raise InputError(path, *_find_broken_row(body, separator, title_lines, error)) from None
+    last_line = body[body.rfind("\n") + 1 :]
+    if 0 < len(next(csv.reader([last_line[:65536]], delimiter=separator), [])) < table.width and last_line.strip():
+        place = f"line {text.count(chr(10)) + 1}"
+        raise InputError(path, "the file ends in the middle of this row; delete it if the log was cut short", place)
     known = {name: table.columns[at] for at, name in enumerate(header) if name in (*_NAMES, *NUMERIC_COLUMNS)}
     table = table.select(pl.col(column).str.strip_chars().fill_null("").alias(name) for name, column in known.items())
     table = table.with_row_index("line", title_lines + 1).slice(1)
@@ -94,11 +100,15 @@ def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
 
 
 def _check_header(header: list[str], path: Path, place: str) -> None:
-    absent = [name for name in (*_NAMES, *NUMERIC_COLUMNS) if name not in header]
+    absent = [name for name in NUMERIC_COLUMNS if name not in header]
     for name in header:
         if name in (*_NAMES, *NUMERIC_COLUMNS):
             if header.count(name) > 1:
                 raise InputError(path, f"two columns are named {name}", place)
+        elif (bare := re.sub(r"_*[(\[].*", "", name)) in absent:
+            raise InputError(
+                path, f"the column {name!r} names a unit; call it {bare!r}, with values in m, s and rad", place
+            )
         elif nearest := difflib.get_close_matches(name, absent, 1, cutoff=0.8):
             # Ignoring it would silently learn a driver who never saw that column.
             raise InputError(path, f"unknown column {name!r}; did you mean {nearest[0]!r}?", place)
@@ -149,6 +159,24 @@ def _in_time_order(track: Track, lines: np.ndarray, path: Path) -> Track:
             cause = f"t = {track['t'][at]:g} is also on line {lines[order[at - 1]]}; give each drive its own `run`"
             raise InputError(path, cause, f"line {lines[order[at]]}")
     return track.part(np.delete(np.arange(len(track)), repeats))
+
+
+def _check_against_positions(track: Track, path: Path) -> None:
+    """Speed and positions must tell of the same drive, or one is in another unit."""
+    t, speed, place = track["t"], track["speed"], f"run {track.run!r}"
+    if (speed > _RANGES["speed"][1]).any():
+        at = int(np.nanargmax(speed))
+        raise InputError(
+            path, f"its position jumps at t = {t[at]:g}, which makes a speed of {speed[at]:.0f} m/s", place
+        )
+    stride = max(round(1 / np.median(np.diff(t))), 1) if len(t) > 1 else 1  # about a second, to see past jitter
+    t, speed, x, y = (track[name][::stride] for name in ("t", "speed", "x", "y"))
+    with np.errstate(all="ignore"):
+        ratios = (np.hypot(np.diff(x), np.diff(y)) / np.diff(t) / speed[1:])[speed[1:] > 3]
+    ratios = ratios[np.isfinite(ratios)]
+    if len(ratios) >= 10 and not 0.6 < np.median(ratios) < 1.6:
+        cause = f"its positions move {np.median(ratios):.2g} times as fast as its speed says; use metres and m/s"
+        raise InputError(path, cause, place)
 
 
 def write_tidy(tracks: Iterable[Track], path: Path, overwrite: bool = False) -> None:

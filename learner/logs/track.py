@@ -17,6 +17,7 @@ LONGEST_INTERVAL_S = 10.0  # and so does any interval longer than this
 _HELD = ("speed_limit", "light_state", "turn_angle", "segment_heading", "next_heading")  # never interpolated
 _SIGHTED = ("light_distance", "turn_distance", "lead_gap", "waypoint_distance")  # jump when their object changes
 _JUMP_M = 5.0
+_LONGEST_HOLE_STEPS = 10  # a column that is empty for longer had none in sight
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def at_agent_rate(track: Track) -> list[Track]:
     longest = min(max(LONGEST_BRIDGE_S, 3 * float(np.median(intervals))), LONGEST_INTERVAL_S)
     bounds = [0, *(np.flatnonzero(intervals > longest + 1e-6) + 1), len(track)]
     pieces = [_resample(track.part(slice(a, b))) for a, b in pairwise(bounds) if b - a > 1]
-    pieces = [piece for piece in pieces if len(piece) > 1]
+    pieces = [_without_holes(piece) for piece in pieces if len(piece) > 1]
     if len(pieces) == 1:
         return pieces
     return [replace(piece, run=f"{track.run}.{number}") for number, piece in enumerate(pieces, 1)]
@@ -102,3 +103,26 @@ def _resample(track: Track) -> Track:
             reckoned = first - closing * since
             columns[name] = np.where(same_object, columns[name], np.where(reckoned >= 0, reckoned, np.nan))
     return replace(track, columns=columns | {"t": grid})
+
+
+def _without_holes(track: Track) -> Track:
+    """Fills in the moments for which a sensor lost what it was seeing. A limit of 0 is how loggers say "unknown"."""
+    columns, position = dict(track.columns), track.travelled()
+    if "speed_limit" in columns:
+        columns["speed_limit"] = np.where(columns["speed_limit"] > 0, columns["speed_limit"], np.nan)
+    for name in [name for name in COLUMNS if name in columns and name != "heading"]:
+        values = columns[name]
+        known = np.flatnonzero(np.isfinite(values))
+        holes = np.flatnonzero(np.isnan(values[known[0] : known[-1]])) + known[0] if len(known) else known
+        later = np.searchsorted(known, holes)
+        before, after = known[later - 1], known[later]
+        fills = after - before <= _LONGEST_HOLE_STEPS + 1
+        if name in _SIGHTED:
+            driven = 0 if name == "lead_gap" else position[after] - position[before]
+            fills &= np.abs(values[after] - values[before] + driven) < _JUMP_M
+        if fills.any():
+            columns[name] = values.copy()
+            columns[name][holes[fills]] = (values[before] if name in _HELD else np.interp(holes, known, values[known]))[
+                fills
+            ]
+    return replace(track, columns=columns)

@@ -40,7 +40,13 @@ def read_subject(folder: Path) -> Subject:
     for part in [part for part in PARTS if not logs[part]]:
         raise InputError(folder, f"has no {part}.csv or {part}.mcap")
     training, validation = (only_driver(tracks_by_driver(logs[part]), logs[part]) for part in PARTS)
-    return Subject(folder.name, logs, training, drives_of(training), drives_of(validation))
+    return Subject(
+        folder.name,
+        logs,
+        training,
+        drives_of(training, logs["training"][0]),
+        drives_of(validation, logs["validation"][0]),
+    )
 
 
 def _logs(folder: Path, part: str) -> list[Path]:

@@ -216,6 +216,15 @@ def test_a_name_stays_text_in_the_description_and_the_export():
     assert module["Agent"]().step({"speed": 0}).acceleration == 2
 
 
+def test_a_description_shows_a_doctrine_rule_once_it_is_edited():
+    base = doctrine_agent().file.speed.context_base()
+    stock, changed = (
+        doctrine_agent().file.model_copy(update={"speed": each})
+        for each in (base, base.changed("Car-Following", action=-1.5))
+    )
+    assert "acceleration [m/s²] =" not in describe(stock) and "acceleration [m/s²] = -1.5" in describe(changed)
+
+
 def edited(**changes):
     contexts = [{"name": "Cruise", "action": "1"}, {"name": "Other"} | changes.pop("context", {})]
     return json.dumps({"name": "a", "speed": {"kind": "cxbr", "contexts": contexts}} | changes)

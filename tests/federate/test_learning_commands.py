@@ -81,6 +81,11 @@ def test_several_drivers_are_chosen_from_or_each_learned(safsim, short_log, tmp_
     safsim("learn", short_log, other, "--each-driver", "--model", "idm", "--out", tmp_path / "all")
     names = sorted(path.name for path in (tmp_path / "all").iterdir())
     assert names == ["copy-scripted-stand-in.json", "stand-in-scripted-stand-in.json"]
+    # As if the run had been killed during the second driver.
+    first, second = (tmp_path / "all" / name for name in reversed(names))
+    second.rename(second.with_name(second.name + ".checkpoint"))
+    resumed = safsim("learn", short_log, other, "--each-driver", "--model", "idm", "--out", tmp_path / "all").stdout
+    assert str(second) in resumed and str(first) not in resumed
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
@@ -135,6 +140,8 @@ def test_the_manuals_plugin_is_learned_with_shown_exported_and_driven(safsim, tm
         "run", "city", "--lockstep", "--vehicles", 5, "--duration", 20, "--agent", agent, "--json", *with_plugin
     )
     assert json.loads(result.stdout)["evolved_share"] > 0.3
+    script = "import pulling_away, safsim.entities as e; print(e.load_agent('agent.json').step({'speed': 1}).context)"
+    assert subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True) == "Pulling-Away\n"
     assert "unknown sensor 'time_moving'" in safsim("show", agent, fails=True).stderr
 
 
@@ -143,12 +150,13 @@ def test_the_manuals_plugin_is_learned_with_shown_exported_and_driven(safsim, tm
     [
         ("@primitive\ndef inverse(a):\n    return 1 / a\n", "inverse: gives inf for (0.0,)"),
         ("@primitive\ndef words(a):\n    return open(a)\n", "words: numba cannot compile it"),
+        ("@sensor('m')\ndef twice(sped):\n    return 2 * sped\n", "twice: unknown input 'sped'; did you mean 'speed'"),
         ("1 / 0\n", "line 2: ZeroDivisionError"),
     ],
-    ids=["infinite", "uncompilable", "raising"],
+    ids=["infinite", "uncompilable", "mistyped", "raising"],
 )
 def test_a_faulty_plugin_is_named_before_any_work(safsim, short_log, tmp_path, body, message):
-    (tmp_path / "bad.py").write_text("from safsim.entities import primitive\n" + body)
+    (tmp_path / "bad.py").write_text("from safsim.entities import primitive, sensor\n" + body)
     stderr = safsim("learn", short_log, "--plugin", "bad.py", fails=True, cwd=tmp_path).stderr
     assert stderr.startswith("safsim: bad.py: ") and message in stderr and stderr.count("\n") == 1
 

@@ -6,7 +6,7 @@ from safsim.entities.motion import advance
 from safsim.entities.programs.assembler import assemble
 from safsim.entities.programs.expression import parse
 from safsim.learner import evaluate
-from safsim.learner.closed_loop.course import GREEN_AT, LINE_M, RED_AT, TRIGGER_M, YELLOW_AT, drives_from
+from safsim.learner.closed_loop.course import GREEN_AT, LINE_M, RED_AT, TRIGGER_M, YELLOW_AT, drives_from, usual_limit
 from safsim.learner.closed_loop.episodes import logged_episode, pack
 from safsim.learner.closed_loop.own_drive import own_drive
 from safsim.learner.closed_loop.rollout import code_of, score
@@ -15,6 +15,9 @@ from safsim.learner.coverage import coverage_notes
 from safsim.learner.evaluation import evaluate_on
 from safsim.learner.idm import calibrate_idm
 from safsim.learner.logs.read import tracks_by_driver
+from safsim.learner.logs.tidy import write_tidy
+from safsim.learner.logs.track import Track
+from safsim.protocol.errors import InputError
 from safsim.protocol.observation import COLUMNS
 from safsim.protocol.recording import Recording
 
@@ -137,3 +140,32 @@ def test_the_fit_in_the_file_is_that_of_an_independent_replay(learned_path, trai
     agent = load_agent(learned_path)
     figures = evaluate(agent, training_recording).figures
     assert agent.file.origin.fit == {name: figures[name] for name in ("time_rms_s", "speed_rms_kmh", "gap_rms_m")}
+
+
+def steady_track(seconds, speed=10.0, **columns):
+    t = np.arange(round(seconds * 10)) / 10
+    return Track(
+        "simulated", "1", {"t": t, "speed": np.full(len(t), speed)} | {name: of(t) for name, of in columns.items()}
+    )
+
+
+def test_a_red_light_that_the_driver_ran_turns_green_for_an_agent_that_stops():
+    track = steady_track(
+        30,
+        light_distance=lambda t: np.where(t < 9, 90 - 10 * t, np.nan),
+        light_state=lambda t: np.where(t < 9, 2, np.nan),
+    )
+    result = evaluate_on(doctrine_agent(stop_margin=8), drives_from([track]))
+    assert result.figures["finished"] and result.own_drives[0].track["speed"].min() < 1
+
+
+def test_without_a_limit_an_agent_assumes_its_drivers_cruising_speed():
+    assert usual_limit(drives_from([steady_track(30, speed=12.0)])) == 12
+    assert usual_limit(drives_from([steady_track(30, lead_gap=lambda t: 15 + 0 * t)])) == 14
+
+
+@pytest.mark.parametrize("track", [steady_track(60, speed=0.0), steady_track(0.5)], ids=["standing", "brief"])
+def test_a_log_with_nothing_to_compare_is_refused(track, tmp_path):
+    write_tidy([track], tmp_path / "log.csv")
+    with pytest.raises(InputError, match="too little to use"):
+        evaluate(doctrine_agent(), tmp_path / "log.csv")

@@ -107,8 +107,7 @@ def test_a_context_that_the_log_never_exercised_is_doctrine_and_the_file_says_so
     on_doctrine = [context.name for context in walk(file.speed.contexts) if context.source == "doctrine"]
     assert on_doctrine == ["Intersection-Turning", "Car-Following"]
     assert (
-        "The log never exercised Intersection-Turning, Car-Following, so they fall back to doctrine."
-        in file.origin.notes
+        "The log never exercised Intersection-Turning, Car-Following, so doctrine stands in there." in file.origin.notes
     )
 
 
@@ -148,4 +147,18 @@ def test_an_edited_hierarchy_decides_the_contexts_and_what_their_rules_read(log,
     assert {node for node in nodes(cruising.action) if isinstance(node, str)} == {"below_limit"}
     (tmp_path / "own.toml").write_text(text.replace('"below_limit"', '"below_limt"'))
     with pytest.raises(InputError, match=r"own.toml: contexts\[1\].evolve.action\[1\]: .*did you mean 'below_limit'"):
+        learn(log, hierarchy=tmp_path / "own.toml")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text + '[[contexts]]\nname = "School"\n', "School could never be engaged"),
+        (lambda text: text.replace('"below_limit"', '"free_road"'), "is itself free_road"),
+        (lambda text: text.replace('"cruise"', '"follow"'), "is itself free_road"),
+    ],
+)
+def test_a_hierarchy_that_could_not_work_is_refused(log, tmp_path, edit, message):
+    (tmp_path / "own.toml").write_text(edit(default_text()))
+    with pytest.raises(InputError, match=message):
         learn(log, hierarchy=tmp_path / "own.toml")

@@ -37,7 +37,7 @@ def read(tmp_path_factory):
         CLEAN.replace("1.5,,", "1.5,NaN,NA"),
         CLEAN + CLEAN.splitlines(keepends=True)[-1],
         "".join(CLEAN.splitlines(keepends=True)[at] for at in (0, 3, 2, 1)),
-        CLEAN.replace("\n", ",x\n").replace("light_state,x", "light_state,remark"),
+        CLEAN.replace("\n", ",x\n").replace("light_state,x", "light_state,driver_id"),
     ],
     ids=range(14),
 )
@@ -66,8 +66,12 @@ def test_a_log_as_people_save_it_reads_as_a_clean_one(read, text):
         (CLEAN.replace("0.2", "0.1"), "line 4: t = 0.1 is also on line 3"),
         (CLEAN + "A,1,0.3,4,5,red,6,7\n", "line 5: has 8 cells"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("t,speed,speed_limit (km/h)\n1,2,3\n", "names a unit; call it 'speed_limit'"),
+        (CLEAN + "A,1,0.3,4", "line 5: the file ends in the middle of this row"),
+        ("t,x,y\n0,0,0\n1,5,0\n2,9000,0\n3,15,0\n", "position jumps at t = "),
+        ("t,x,y,speed\n" + "".join(f"{t},{10 * t},0,36\n" for t in range(20)), "move 0.28 times as fast"),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_a_bad_log_is_refused_with_the_place_and_cause(read, content, message):
     with pytest.raises(InputError, match=rf"log\.csv: .*{message}"):
@@ -109,3 +113,16 @@ def test_logs_that_name_no_driver_are_one_drivers(tmp_path):
     assert {name: [track.run for track in tracks] for name, tracks in tracks_by_driver(paths).items()} == {
         "monday": ["monday", "tuesday"]
     }
+
+
+def test_a_moment_that_a_sensor_missed_is_filled_but_a_new_leader_is_not():
+    gaps, nan = np.array([20, 21, np.nan, 23, np.nan, 60]), np.nan
+    columns = {
+        "lead_gap": gaps,
+        "light_state": np.array([2, nan, 2, 0, 0, nan]),
+        "speed_limit": np.array([9, 0, 9, 9, 0, 0.0]),
+    }
+    (track,) = at_agent_rate(Track("A", "1", {"t": np.arange(6) / 10, "speed": np.ones(6), **columns}))
+    np.testing.assert_array_equal(track["lead_gap"], [20, 21, 22, 23, nan, 60])
+    np.testing.assert_array_equal(track["light_state"], [2, 2, 2, 0, 0, nan])
+    np.testing.assert_array_equal(track["speed_limit"], [9, 9, 9, 9, nan, nan])
