@@ -61,7 +61,12 @@ def _speed(file: AgentFile) -> Iterator[str]:
     if isinstance(file.speed, NeuralSpeed):
         yield from ("", "speed_network, in m/s²:", *_network(file.speed))
     evolved = [context for context in walk(base.contexts) if context.source == "evolved"]
-    read = {name: None for context in evolved for kind in RULE_KINDS for name in names_in(getattr(context, kind))}
+    read = {
+        name: None
+        for context in evolved
+        for kind in (*RULE_KINDS, "needs")
+        for name in names_in(getattr(context, kind))
+    }
     known = [name for name in read if name in _CALLS or name in OPERATIONS]
     yield from ("", "Where") if known else ()
     for name in known:

@@ -55,6 +55,7 @@ def validate(model: type[Document], table: Any, source: object) -> Document:
         fault = error.errors()[0]
         place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
         cause = fault["msg"].removeprefix("Value error, ")
-        if isinstance(fault["input"], str | int | float) and fault["type"] != "value_error":
-            cause += f", not {fault['input']!r:.60}"
-        raise InputError(source, cause[0].lower() + cause[1:], place.lstrip(".")) from None
+        if fault["type"] != "value_error":  # pydantic's own words
+            given = f", not {fault['input']!r:.60}" if isinstance(fault["input"], str | int | float) else ""
+            cause = cause[0].lower() + cause[1:] + given
+        raise InputError(source, cause, place.lstrip(".")) from None

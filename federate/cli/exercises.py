@@ -20,6 +20,8 @@ commands = typer.Typer()
 
 PATIENCE_S = 5.0  # how long a command waits for an exercise to answer
 
+Join = Annotated[str, typer.Option(metavar="ADDRESS", help="The address that `safsim run` printed.")]
+
 
 @commands.command()
 def run(
@@ -70,7 +72,7 @@ def run(
 @commands.command()
 def inject(
     agent: Annotated[Path, typer.Argument(help="An agent file.")],
-    join: Annotated[str, typer.Option(metavar="ADDRESS", help="The address that `safsim run` printed.")],
+    join: Join,
     vehicle: Annotated[str, typer.Option(metavar="TYPE", help="The type of vehicle that it drives.")] = "car",
     near: Annotated[
         tuple[float, float] | None, typer.Option(metavar="X Y", help="Where it starts, in metres east and north.")
@@ -92,6 +94,31 @@ def inject(
     print(f"Injected {agent} as entity {answer.entity}, at {answer.step * STEP_S:.1f} s")
 
 
+@commands.command()
+def order(
+    convoy: Annotated[str, typer.Argument(help="Its name in the scenario.")],
+    order: Annotated[str, typer.Argument(help="halt, resume, speed or reroute.")],
+    join: Join,
+    speed: Annotated[float | None, typer.Option(metavar="M/S", help="For speed: the new ordered speed.")] = None,
+    via: Annotated[
+        list[str] | None, typer.Option(metavar="X,Y", help="For reroute: each place to pass, in turn.")
+    ] = None,
+) -> None:
+    """Give an order to a convoy in a running exercise."""
+    from ...protocol.documents import validate
+    from ...protocol.messages import Order
+    from ...scenarios.scenario import ConvoyOrder
+    from ..base import Federate
+
+    route = [place.split(",") for place in via or ()]
+    given = validate(ConvoyOrder, {"order": order, "speed": speed, "route": route}, "order")
+    with Federate(join, f"order-{os.getpid()}", patience_s=PATIENCE_S) as instructor:
+        answer = instructor.ask(Order(convoy=convoy, order=given.order, speed=given.speed, route=given.route))
+    if not answer.done:
+        raise SafsimError(answer.reason)
+    print(f"Gave {convoy} the order at {answer.step * STEP_S:.1f} s")
+
+
 def _describe(scenario: "Scenario", lockstep: bool) -> str:
     parts = [_count(scenario.vehicle_count, "SAF vehicle")]
     parts += [f"{operator.name} (a scripted stand-in)" for operator in scenario.operators]
@@ -105,6 +132,13 @@ def _report(summary: "Summary") -> str:
         f"{_count(summary.vehicle_steps, 'vehicle step')}, mean speed {summary.mean_speed:.1f} m/s, "
         f"{_count(summary.collisions, 'collision')}"
     ]
+    counts = summary.counters
+    deciders = {"evolved code": "evolved", "doctrine": "fallback", "the safety layer": "safety", "orders": "ordered"}
+    if shares := [f"{name} {share:.1%}" for name, key in deciders.items() if (share := counts[f"{key}_share"])]:
+        lines.append(f"Steps decided by {', '.join(shares)}")
+    events = "entered", "left", "off_road", "stuck", "deadlocks_broken", "stalls_broken"
+    if happened := [f"{name.replace('_', ' ')} {counts[name]:,}" for name in events if counts[name]]:
+        lines.append(f"Vehicles: {', '.join(happened)}")
     if summary.state_digest:
         lines.append(f"State digest {summary.state_digest}")
     if summary.recording:

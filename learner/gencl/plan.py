@@ -59,6 +59,8 @@ class Plan:
         # Layers are learned from nothing. The others are parents or sub-contexts, which start by changing nothing.
         layers = [each for each in evolving if each.doctrine or (each in hierarchy.contexts and not each.contexts)]
         self.layers = [each for at, each in enumerate(layers) if self._is_exercised(each, layers[at + 1 :])]
+        # A user's own layer may rightly break what the checks expect, so the others are checked without it.
+        self.unchecked = [context.name for context in self.layers if not context.doctrine]
         extras = [each for each in evolving if each not in layers and segments.applies[each.name].sum() >= LEAST_STEPS]
         self.learned = [context for context in evolving if context in (*self.layers, *extras)]
 

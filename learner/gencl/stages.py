@@ -32,7 +32,7 @@ THRESHOLD_TEMPERATURE = 0.05  # of the loss: about what one wrong choice at a li
 # evolution from explaining that drift; constants, which are few, are then tuned with more of it counting.
 DISCOUNT = 0.8
 TUNE_DISCOUNT = 0.6
-STRESSES = (1, 3, 10)  # how much more the checks count in each round of tuning, until all pass
+STRESSES = (1, 3, 10)  # how much more the checks count in each round of evolving or tuning, until all pass
 SPEED_SHARES = (0.96, 1.0, 1.04)
 OTHER_CHOICE = 6.0  # an episode with this many times the upper quartile's error is one in which the choices differed
 COVERS_STEPS = 40_000  # a short log is covered from several starts, up to this many steps in all
@@ -67,7 +67,12 @@ class GenCL:
         elif stage.work == "polish":
             state = self._polished(state, random)
         else:
-            state = self._evolved(state, stage, random, pool)
+            for stress in STRESSES:
+                state = self._evolved(state, stage, stress, random, pool)
+                if stage.work not in ("layer", "refine") or not self._failures(
+                    state.draft, self._checks(stage.context)
+                ):
+                    break
         return replace(state, done=state.done + 1)
 
     def _lesson(self, draft: Draft, stage: Stage, random: np.random.Generator) -> tuple[Draft, list[Episode]]:
@@ -80,7 +85,8 @@ class GenCL:
                 replace(one, start_speed=one.start_speed * share) for one in onsets for share in SPEED_SHARES
             ]
         # A layer's episodes end where a later layer would begin.
-        later = self.plan.later_layers(context.name) if stage.work != "refine" else []
+        later = self.plan.later_layers(context.name)
+        later = [name for name in later if stage.work != "refine" or name in self.plan.unchecked]
         draft = draft.without(later)
         steps = self.segments.steps[context.name] // (3 if stage.work == "sketch" else 1)
         episodes = self.segments.episodes(context.name, later, 2 * LANES, random, steps)
@@ -110,7 +116,7 @@ class GenCL:
             for check in checks_for(context.doctrine, self._manner, committed and context.name == name)
         ]
 
-    def _evolved(self, state: State, stage: Stage, random: np.random.Generator, pool: Executor) -> State:
+    def _evolved(self, state: State, stage: Stage, stress: float, random: np.random.Generator, pool: Executor) -> State:
         """One rule, scored beside the best of every other population: cooperative co-evolution."""
         context, key = self._hierarchy.find(stage.context), f"{stage.context}/{stage.rule}"
         empty = {"enter": 1.0, "leave": 0.0} if stage.work == "sketch" else {}
@@ -118,7 +124,8 @@ class GenCL:
         draft, episodes = self._lesson(state.draft, stage, random)
         terminals = context.evolve[stage.rule]
         scales = {name: 1.0 if name in CONTEXT_CALLS else self.segments.scale(context.name, name) for name in terminals}
-        lanes = pack(episodes)._replace(discount=DISCOUNT * (stage.rule == "action"))
+        lanes = pack([stressed(one, stress) if one.check else one for one in episodes])
+        lanes = lanes._replace(discount=DISCOUNT * (stage.rule == "action"))
         search = RuleSearch(
             draft, context.name, stage.rule, context.functions or self._hierarchy.functions, scales, lanes
         )
@@ -139,7 +146,9 @@ class GenCL:
             idle = fitness(score(draft.program(), lanes)[0], size_of(present), stage.search.parsimony)
             ranked = sorted([Candidate(present, idle * WORTH_A_RULE[stage.rule]), *ranked], key=lambda one: one.fitness)
         checks = [episode for episode in episodes if episode.check] or self._checks(context.name)
-        safe = (one for one in ranked if not failures(draft.changed(context.name, **{stage.rule: one.rule}), checks))
+        safe = (
+            one for one in ranked if not self._failures(draft.changed(context.name, **{stage.rule: one.rule}), checks)
+        )
         winner = simplified(next(safe, ranked[0]).rule)
         # The better half of the islands go on, each in two places.
         lines = results if stage.work == "sketch" else [results[number // 2] for number in range(self._islands)]
@@ -164,17 +173,22 @@ class GenCL:
         evolved = [context.name for context in walk(draft.base.contexts) if context.source == "evolved"]
         return [name for name in evolved if "action" in self._hierarchy.find(name).evolve]
 
+    def _failures(self, draft: Draft, checks: list[Episode]) -> list[str]:
+        return failures(draft.without(self.plan.unchecked), checks)
+
     def _unless_less_safe(self, draft: Draft, changed: Draft) -> Draft:
         """A closer fit to the log is not worth failing a check."""
         return (
-            changed if set(failures(changed, self._all_checks())) <= set(failures(draft, self._all_checks())) else draft
+            changed
+            if set(self._failures(changed, self._all_checks())) <= set(self._failures(draft, self._all_checks()))
+            else draft
         )
 
     def _tuned(self, draft: Draft, random: np.random.Generator) -> Draft:
         for stress in STRESSES:
             tried = with_best_habits(draft, self._evolved_actions(draft), self._everything(draft, random, stress))
             draft = self._unless_less_safe(draft, self._readable(tried))
-            if draft == self._readable(tried) and not failures(draft, self._all_checks()):
+            if draft == self._readable(tried) and not self._failures(draft, self._all_checks()):
                 break
         return draft
 
@@ -206,7 +220,7 @@ class GenCL:
         """A context that still fails a check goes back to doctrine."""
         draft, notes = state.draft, state.notes
         for context in self.plan.layers:
-            if failed := failures(draft, self._checks(context.name)):
+            if failed := self._failures(draft, self._checks(context.name)):
                 stock = self._doctrine.find(context.name)
                 draft = draft.changed(context.name, **{key: getattr(stock, key) for key in ("source", *RULE_KINDS)})
                 cause = f"no evolved rule passed the check that it {failed[0]}"
