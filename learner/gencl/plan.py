@@ -12,6 +12,7 @@ from .segmentation import Segments
 
 LEAST_STEPS = 100  # a context that applies for less of the logs than this is not learned
 TUNING_ITERATIONS = 4
+SKETCH_SHORTENING = 3  # a sketch's episodes are this many times shorter, and it tries as many times more rules
 
 Work = Literal["sketch", "layer", "switch", "tune", "refine", "polish"]
 
@@ -47,7 +48,7 @@ class Stage:
     @property
     def cost(self) -> float:
         """In rollouts of whole episodes."""
-        return self.search.rollouts / (3 if self.work == "sketch" else 1)
+        return self.search.rollouts / (SKETCH_SHORTENING if self.work == "sketch" else 1)
 
 
 class Plan:
@@ -96,7 +97,7 @@ class Plan:
     def _layer(self, context: EmptyContext) -> tuple[Stage, Stage]:
         """A sketch tries many small rules on short episodes, so that the large ones grow from a sound core."""
         budget = _ACTIONS[context.doctrine]
-        sketch = self._search(_Budget(3 * budget.rollouts, 2.5 * budget.parsimony), 1 / 6, 1 / 3)
+        sketch = self._search(_Budget(SKETCH_SHORTENING * budget.rollouts, 2.5 * budget.parsimony), 1 / 6, 1 / 3)
         whole = self._search(_Budget(budget.rollouts, 1.25 * budget.parsimony), 0, 1 / 2)
         return Stage("sketch", context.name, search=sketch), Stage("layer", context.name, search=whole)
 

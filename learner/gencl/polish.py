@@ -100,8 +100,8 @@ def _smaller(rule: Expression) -> Iterator[Expression]:
                 yield (rule[0], *rule[1:at], operand, *rule[at + 1 :])
 
 
-def pruned(draft: Draft, context: str, lanes: Lanes, parsimony: float) -> Draft:
-    """Cut from a context's action whatever does not pay for its size."""
+def pruned(draft: Draft, context: str, lanes: Lanes, parsimony: float) -> Expression:
+    """A context's action, less whatever does not pay for its size."""
     draft, loss = tuned(draft, [context], lanes)
     while True:
         rule = simplified(draft.base.find(context).action)
@@ -112,4 +112,4 @@ def pruned(draft: Draft, context: str, lanes: Lanes, parsimony: float) -> Draft:
                 draft, loss = trial, trial_loss
                 break
         else:
-            return draft
+            return rule
