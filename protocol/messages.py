@@ -209,6 +209,14 @@ class Remove(Command):
 
 
 @_on_the_wire
+class Order(Command):
+    convoy: Text
+    order: Text  # halt, resume, speed or reroute
+    speed: Finite | None = None  # m/s
+    route: tuple[tuple[Finite, Finite], ...] = ()  # m east and north
+
+
+@_on_the_wire
 class Acknowledge(Message):
     request: Count
     done: bool

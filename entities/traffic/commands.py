@@ -9,7 +9,7 @@ LAST_CREATED_ID = 999_999
 
 @dataclass(frozen=True)
 class Create:
-    """Adds a vehicle that roams. It appears at the first step from `step` on at which its place has room."""
+    """Adds a vehicle that roams. It appears in `step`, or as soon after as its place has room."""
 
     step: int
     id: int

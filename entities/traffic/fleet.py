@@ -41,6 +41,8 @@ class Fleet(Vehicles):
         self._scenario, self._part, self._threads = scenario, part, threads
         self._pool = ThreadPoolExecutor(threads)
         self._observed_slots = np.zeros(0, np.intp)
+        self._side = 0  # to which lane changes may start in this step
+        self._creating_step = -1
         self._due: list[tuple[int, Job]] = []
         self._removing: list[int] = []
         self._created_ids: set[int] = set()
@@ -61,6 +63,11 @@ class Fleet(Vehicles):
         """Advances by 0.1 s, given everybody else's states at `self.time`."""
         if self._due:
             self._apply_commands()
+        # Changes to the left, entries, changes to the right and entries take turns, far enough apart for each to be
+        # heard of before the next, so no two vehicles take one gap. A vehicle being created has the step to itself.
+        turn, rest = divmod(self.steps, self._world.settle_steps)
+        is_creating = self._creating_step == self.steps
+        self._side = 0 if rest or is_creating else (1, 0, -1, 0)[turn % 4]
         self._hear(others)
         slots = len(self._fresh)
         threads = max(min(self._threads, slots // LEAST_VEHICLES_A_THREAD), 1)
@@ -80,9 +87,10 @@ class Fleet(Vehicles):
 
         while self._removing:
             self._remove(self._removing.pop())
-        turn, rest = divmod(self.steps - 1, 2 * self._world.settle_steps)
-        if rest == self._world.settle_steps and not self._all_present():  # between the steps for lane changes
-            self._let_in(turn)
+        if is_creating:
+            self._let_in_created()
+        elif turn % 2 and not rest and not self._all_present():
+            self._let_in(turn // 2)
 
     def command(self, command: Command) -> None:
         """Checks a command now, and applies it in its step. Raises InputError, alike in every fleet, if it is bad."""
@@ -110,7 +118,7 @@ class Fleet(Vehicles):
         self._drivers.decide(self._observed, self._actions, start, stop)
 
     def _act(self, thread: int, start: int, stop: int) -> None:
-        act(self._world, self._actions, self._tallies[thread], start, stop, self.steps)
+        act(self._world, self._actions, self._tallies[thread], start, stop, self.steps, self._side)
 
     def _add_drivers(self, count: int, agent: Agent, vehicle: str, observed: bool, mode: int = 0) -> np.ndarray:
         """New slots, all driven by one agent."""
@@ -146,7 +154,7 @@ class Fleet(Vehicles):
         return march
 
     def _let_in(self, turn: int) -> None:
-        """Each population has turns of its own, and convoys and created vehicles share one, so no two take one gap."""
+        """Each population has turns of its own, and convoys and created vehicles share one."""
         which = turn % (len(self._shares) + 1)
         if which < len(self._shares):
             share = self._shares[which]
@@ -159,6 +167,9 @@ class Fleet(Vehicles):
             if entry is not None and len(self._enter(entry)):
                 march.note_entry()
                 return
+        self._let_in_created()
+
+    def _let_in_created(self) -> None:
         for index, entry in enumerate(self._waiting):
             if len(self._enter(entry)):
                 del self._waiting[index]
@@ -205,6 +216,7 @@ class Fleet(Vehicles):
         self._created_ids.add(command.id)
 
         def apply() -> None:
+            self._creating_step = self.steps
             if self._part == 0:
                 (slot,) = self._add_drivers(1, agent, command.vehicle, command.observed)
                 self._waiting.append(entry_at(start, command.id, slot))

@@ -57,7 +57,7 @@ class Seat(Vehicles):
         self._add_slots(1, line.vehicle, OPERATED | STEERED | SEES_ROUTE, line.name)
         self._place(entry_at(roster.operators[index], scenario.operator_id(index)))
         self._look(np.zeros(0, ENTITY_STATE))  # these load the kernels, so that no step waits for the compiler
-        act(self._world, self._actions, self._tallies[0], 0, 0, 0)
+        act(self._world, self._actions, self._tallies[0], 0, 0, 0, 0)
         follow_operator(self._world, 0)
 
     def step(self, others: np.ndarray) -> None:
@@ -71,7 +71,7 @@ class Seat(Vehicles):
             self._actions[ACCELERATION, 0], self._actions[YAW_RATE, 0] = respond(
                 self._kind, observation[SPEED], controls
             )
-            act(self._world, self._actions, self._tallies[0], 0, 1, self.steps)
+            act(self._world, self._actions, self._tallies[0], 0, 1, self.steps, 0)
             follow_operator(self._world, 0)
             self.finished = bool(self._world.states["flags"][0] & REMOVED)
         self.steps += 1

@@ -16,7 +16,7 @@ from .tether import Tether
 
 
 class Saf(Simulator[traffic.Fleet]):
-    obeys = (messages.Create, messages.Remove)
+    obeys = (messages.Create, messages.Remove, messages.Order)
 
     def __init__(self, address: str, name: str = "saf", part: int = 0, parts: int = 1) -> None:
         super().__init__(address, name)
@@ -43,6 +43,9 @@ class Saf(Simulator[traffic.Fleet]):
                 traffic.Create(fleet.steps, entity, command.agent, command.vehicle, command.near, command.observed)
             )
             return entity
+        if isinstance(command, messages.Order):
+            fleet.command(traffic.Order(fleet.steps, command.convoy, command.order, command.route, command.speed))
+            return None
         assert isinstance(command, messages.Remove)
         if command.entity not in fleet.states["id"]:
             raise SafsimError(f"no SAF drives an entity {command.entity}")

@@ -18,7 +18,7 @@ from safsim.federate.launcher import Injection, run_exercise
 from safsim.federate.roles.saf import Saf
 from safsim.protocol.errors import SafsimError
 from safsim.protocol.recording import Recording
-from safsim.protocol.records import state_digest
+from safsim.protocol.records import PARKED, state_digest
 from safsim.scenarios import Scenario, load_scenario
 
 SAFSIM = [sys.executable, "-P", "-c", "from safsim.federate.cli.main import main; main()"]
@@ -166,6 +166,28 @@ def test_an_agent_is_injected_from_the_shell(federation, tmp_path):
     running.result(60)
     (entity,) = re.findall(r"Injected anna\.json as entity (\d+)", done.stdout)
     assert int(entity) in saf.vehicles.states["id"] and len(saf.vehicles.states) == 3
+
+
+def test_a_convoy_takes_orders_from_the_shell(federation):
+    convoy = {"name": "alpha", "count": 2, "route": [[20, -2]]}
+    scenario = Scenario.model_validate({"duration": 600, "map": {"grid": {}}, "convoys": [convoy]})
+    saf = Saf(federation.open(scenario=scenario.to_json(), expect=["saf"]))
+    running = federation.start(saf)
+    orders = ["alpha", "reroute", "--via", "-2,400"], ["alpha", "halt"], ["bravo", "halt"], ["alpha", "speed"]
+    rerouted, halted, unknown, incomplete = (safsim("order", *words, "--join", federation.address) for words in orders)
+    federation.rti.stop()
+    running.result(60)
+    assert rerouted.returncode == halted.returncode == 0
+    assert saf.vehicles.states["flags"][0] & PARKED
+    assert "there is no convoy named 'bravo'; the exercise has alpha" in unknown.stderr
+    assert 'speed is needed with order = "speed"' in incomplete.stderr
+
+
+def test_a_map_is_drawn_and_an_earlier_picture_kept(tmp_path):
+    command = ["map", "city", "city.png", "--vehicles", 20, "--after", 5]
+    assert safsim(*command, cwd=tmp_path).returncode == 0
+    assert (tmp_path / "city.png").read_bytes().startswith(b"\x89PNG")
+    assert "already exists" in safsim(*command, cwd=tmp_path).stderr
 
 
 def test_every_saf_loads_the_plugins(tmp_path):

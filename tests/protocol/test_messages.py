@@ -33,6 +33,7 @@ EXAMPLES = [
     messages.Stop(),
     messages.Create(agent="{}", near=(1.5, -2.0)),
     messages.Remove(entity=7),
+    messages.Order(convoy="alpha", order="reroute", route=((1.0, 2.0), (3.0, 4.0))),
     messages.Acknowledge(request=1, done=True, entity=7),
     messages.Records(sender=1, sequence=1, topic="entity_state", step=0, snapshot=True),
     messages.Resend(sender=1, sequence=2, topic="entity_state"),

@@ -19,7 +19,7 @@ from ....protocol.records import (
 from ...agent import ACCELERATION, CONTEXT, EVOLVED, YAW_RATE
 from ...motion import advance
 from .dynamics import possible_acceleration, speed_left_for_turn
-from .lane_changes import side_for_step, try_change
+from .lane_changes import try_change
 from .movement import follow_lane, lane_keeping_yaw_rate, steer
 from .right_of_way import claim_for_operator
 from .safety import safe_speed
@@ -33,8 +33,9 @@ INDICATING_M = 40.0
 
 
 @entry
-def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop: int, step: int) -> None:
-    tally, side = tallies[0], side_for_step(step, world.settle_steps)
+def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop: int, step: int, side: int) -> None:
+    """Lane changes may start to one `side`: 1 for left, -1 for right, or 0 for neither."""
+    tally = tallies[0]
     for index in range(start, stop):
         soon = min(index + PREFETCH_AHEAD, stop - 1)
         prefetch(world.states, soon + PREFETCH_AHEAD)

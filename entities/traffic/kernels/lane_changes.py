@@ -1,8 +1,4 @@
-"""Changing lane, for the route or to pass something parked.
-
-Changes to the left, changes to the right and entries to the exercise each have steps of their own, far enough apart
-for each to be heard of before the next, so two vehicles never take the same gap.
-"""
+"""Changing lane, for the route or to pass something parked."""
 
 import numpy as np
 
@@ -17,13 +13,6 @@ LAST_CHANGE_S = 1.5  # and this much more at speed
 CHANGE_PATIENCE_STEPS = 300  # then it stays in its lane and finds another way
 ROAMING_CHANGE_M_S = 5.0  # any slower and it might stand across two lanes of a queue, for no good reason
 PARKED_SIGHT_M = 80.0
-
-
-@inlined
-def side_for_step(step: int, settle_steps: int) -> int:
-    """The side to which changes may start: 1 for left, -1 for right, or 0. Entries fall halfway between the two."""
-    turn, rest = divmod(step, 2 * settle_steps)
-    return 0 if rest else 1 - 2 * (turn & 1)
 
 
 @inlined

@@ -170,10 +170,10 @@ def test_states_that_make_no_sense_do_no_harm(run):
 def test_an_agent_is_injected_and_removed_at_the_stated_steps(run):
     exercise = run(2, map=STRAIGHT)
     agent = doctrine_agent(limit_factor=0.5).to_json()
-    exercise.exercise.command(Create(11, FIRST_CREATED_ID, agent, near=(200, 3), observed=True))
+    exercise.exercise.command(Create(12, FIRST_CREATED_ID, agent, near=(200, 3), observed=True))
     exercise.exercise.command(Remove(299, FIRST_CREATED_ID))
     (track,) = exercise.drive(40).tracks()
-    assert (track["time"][0], track["x"][0], track["time"][-1]) == pytest.approx((1.2, 200, 30))
+    assert (track["time"][0], track["x"][0], track["time"][-1]) == pytest.approx((1.3, 200, 30))
     assert np.flatnonzero(track["flags"] & REMOVED).tolist() == [len(track) - 1]
     assert track["speed"].max() == pytest.approx(13.9 / 2, 0.01)
     assert (exercise.counters.entered, exercise.counters.left) == (1, 1)
