@@ -28,7 +28,8 @@ FUNCTIONS_EACH = 20
 STEPS = 400
 OPEN_LOOP_ROWS = 25_600
 SENSORS = ("speed", "lead_gap", "lead_speed", "closing_speed")
-FUNCTIONS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "min": "Fmin", "max": "Fmax"}
+# pyoperon 0.6 has these two names the wrong way round; the check of the final positions would show a change.
+FUNCTIONS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "min": "Fmax", "max": "Fmin"}
 
 
 def random_program(random: np.random.Generator, functions: int) -> Expression:
@@ -50,7 +51,9 @@ def made_up_episodes(random: np.random.Generator, count: int) -> Lanes:
 
 def safsim_runner(program: Expression, lanes: Lanes) -> tuple[Callable[[], np.ndarray], int]:
     """What drives the episodes, and how many of the program's functions it runs: it computes none twice."""
-    assembled = assemble({"commanded_acceleration": program}, ("commanded_acceleration",))
+    assembled = assemble(
+        {"commanded_acceleration": program, "haste": 0.0, "gap_spread": 0.0}, ("commanded_acceleration",)
+    )
     machine = new_machine(code_of(assembled), 0, 0)
     residuals = np.zeros((len(lanes.targets), RESIDUALS * lanes.targets.shape[1], LANES), np.float32)
 
@@ -67,7 +70,7 @@ def operon_tree(program: Expression, dataset: pyoperon.Dataset) -> pyoperon.Tree
             return [*postfix(node[2]), *postfix(node[1]), pyoperon.Node(getattr(pyoperon.NodeType, FUNCTIONS[node[0]]))]
         if isinstance(node, str):
             variable = pyoperon.Node.Variable(1.0)
-            variable.HashValue = dataset.GetVariable(f"X{SENSORS.index(node) + 1}").Hash
+            variable.HashValue = next(each.Hash for each in dataset.Variables if each.Index == SENSORS.index(node))
             return [variable]
         return [pyoperon.Node.Constant(node)]
 
