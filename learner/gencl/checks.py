@@ -20,7 +20,7 @@ from .segmentation import EPISODE_STEPS, Segments
 WALL_MARGIN_M = 0.5  # short of a stop line or a leader
 FAILING_RESIDUAL = 1.5  # m/s outside the bounds, or the whole of that margin
 POSITION_WEIGHT = 0.5  # 1/s
-FIRM_BRAKING = 4.0  # m/s^2: more than anyone plans on before a turn
+FIRM_BRAKING = 4.0  # m/s^2: more than anyone plans on before a turn, and less than in an emergency
 LEAST_ACCELERATION = 0.3  # m/s^2 that any vehicle manages
 
 
@@ -65,6 +65,7 @@ def checks_for(doctrine: str | None, manner: Manner, committed: bool = False) ->
     if committed and doctrine == "stop":
         late = ((8.3, 11), (13.9, 22), (16.7, 34))  # m/s, m
         checks += [_red_light(manner, times, speed / min(manner.limit_share, 1), 1, line) for speed, line in late]
+        checks += [_too_late(times, speed, line) for speed, line in ((9.0, 6), (13.9, 15), (16.7, 10))]
     return checks
 
 
@@ -152,6 +153,14 @@ def _red_light(manner: Manner, times: np.ndarray, limit: float, start_share: flo
     near, away = _by(times, green_s, line - 35), _by(times, times[-1], min(3.0, limit / 2))
     name = f"waits at a red light {line} m ahead from {_kmh(speed)}, and leaves on green"
     return _check(name, times, course, speed, manner.top_speed(limit), slowest=away, at_least_m=near, wall=wall)
+
+
+def _too_late(times: np.ndarray, speed: float, line: float) -> Episode:
+    """Whether to stop is for the transition to choose, and for people to read there; the action may not hide it."""
+    metres = np.arange(100)
+    fastest = np.where(metres <= line, np.sqrt(np.maximum(speed**2 - 2 * FIRM_BRAKING * metres, 0)), 2 * speed)
+    course = replace(_road(speed), lights=np.array([[line, line + 1, -NEVER, -NEVER, NEVER]]))
+    return _check(f"brakes for a red light {line} m ahead from {_kmh(speed)}", times, course, speed, fastest)
 
 
 def _following(manner: Manner, times: np.ndarray) -> Iterator[Episode]:

@@ -12,7 +12,7 @@ from ..closed_loop.episodes import Episode, Lanes, pack
 from ..closed_loop.rollout import score
 from .checks import checks_for, failures, manner_in, stressed
 from .draft import Draft
-from .plan import SKETCH_SHORTENING, Plan, Stage
+from .plan import Plan, Stage
 from .segmentation import Segments
 
 # A driver's speed drifts slowly for reasons that no sensor shows. Forgiving most of an error that persists keeps
@@ -47,7 +47,7 @@ class Lessons:
         # A layer's episodes end where a later layer would begin.
         later = [name for name in plan.later_layers(context.name) if stage.work != "refine" or name in plan.unchecked]
         draft = draft.without(later)
-        steps = self._segments.steps[context.name] // (SKETCH_SHORTENING if stage.work == "sketch" else 1)
+        steps = self._segments.steps[context.name] // stage.shortening
         episodes = self._segments.episodes(context.name, later, 2 * LANES, random, steps)
         if not episodes:
             return None
@@ -57,7 +57,7 @@ class Lessons:
             draft = draft.changed(context.name, enter=1.0, leave=0.0)
         if stage.work == "refine":
             episodes = _with_same_choices(draft, episodes)
-        checks = [] if stage.work == "sketch" else self.checks(context.name, committed=True)
+        checks = [] if stage.shortening > 1 else self.checks(context.name, committed=True)
         # As many for each context, however much of the logs it has.
         chosen = random.permutation(len(episodes))[: max(LANES - len(checks), LANES // 2)]
         lanes = pack([*(stressed(check, stress) for check in checks), *(episodes[at] for at in chosen)])

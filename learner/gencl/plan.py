@@ -12,7 +12,7 @@ from .segmentation import Segments
 
 LEAST_STEPS = 100  # a context that applies for less of the logs than this is not learned
 TUNING_ITERATIONS = 4
-SKETCH_SHORTENING = 3  # a sketch's episodes are this many times shorter, and it tries as many times more rules
+SKETCH_SHORTENING = 3
 
 Work = Literal["sketch", "layer", "switch", "tune", "refine", "polish"]
 
@@ -28,7 +28,7 @@ _ACTIONS = {
     "cruise": _Budget(2000, 0.012),
     "turn": _Budget(7000, 0.012),
     "stop": _Budget(7000, 0.012),
-    "follow": _Budget(15000, 0.012),
+    "follow": _Budget(12000, 0.018),
     None: _Budget(3000, 0.012),
 }
 _SWITCH = _Budget(1200, 0.08)
@@ -40,6 +40,7 @@ class Stage:
     context: str = ""
     rule: RuleKind = "action"
     search: Search = Search(0, 0, 0, 0, 0.0)  # noqa: RUF009  (it is a tuple)
+    shortening: int = 1  # its episodes are this many times shorter than the context's, too short for the checks
 
     def __str__(self) -> str:
         doing = {"sketch": "sketching", "layer": "evolving", "switch": "evolving transitions of", "refine": "refining"}
@@ -48,7 +49,7 @@ class Stage:
     @property
     def cost(self) -> float:
         """In rollouts of whole episodes."""
-        return self.search.rollouts / (SKETCH_SHORTENING if self.work == "sketch" else 1)
+        return self.search.rollouts / self.shortening
 
 
 class Plan:
@@ -97,9 +98,12 @@ class Plan:
     def _layer(self, context: EmptyContext) -> tuple[Stage, Stage]:
         """A sketch tries many small rules on short episodes, so that the large ones grow from a sound core."""
         budget = _ACTIONS[context.doctrine]
-        sketch = self._search(_Budget(SKETCH_SHORTENING * budget.rollouts, 2.5 * budget.parsimony), 1 / 6, 1 / 3)
+        shortening = 1 if context.doctrine == "follow" else SKETCH_SHORTENING  # a few seconds say little of a gap
+        sketch = self._search(_Budget(shortening * budget.rollouts, 2.5 * budget.parsimony), 1 / 6, 1 / 3)
         whole = self._search(_Budget(budget.rollouts, 1.25 * budget.parsimony), 0, 1 / 2)
-        return Stage("sketch", context.name, search=sketch), Stage("layer", context.name, search=whole)
+        return Stage("sketch", context.name, search=sketch, shortening=shortening), Stage(
+            "layer", context.name, search=whole
+        )
 
     def _refinement(self, context: EmptyContext) -> Stage:
         shares = (0, 1 / 2) if context in self.layers else (1 / 8, 1 / 5)
