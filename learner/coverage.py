@@ -7,7 +7,7 @@ import numpy as np
 from ..protocol.observation import STEP_S
 from .closed_loop.course import LINE_M, TRIGGER_M, Drive
 from .closed_loop.episodes import following
-from .fidelity import KMH, STANDING, stopped_for, yellow_lights
+from .fidelity import KMH, STANDING, compared_by_time, stopped_for, yellow_lights
 
 SHORT_LOG_S = 180
 FEW_CHOICES = 6
@@ -29,7 +29,7 @@ def _limits(drives: Sequence[Drive]) -> Iterator[str]:
     known = np.unique(limits[limits > 0].round(1))
     if len(known) == 1:
         yield f"The log has one speed limit, {known[0] * KMH:.0f} km/h; under others the agent's speed is a guess."
-    elif not len(known) and not all(following(drive).all() for drive in drives):
+    elif not len(known) and not compared_by_time(drives):
         yield "The log has no speed limit, so the agent learns one cruising speed and scales it with any limit."
 
 
