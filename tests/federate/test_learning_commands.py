@@ -161,7 +161,6 @@ def test_a_faulty_plugin_is_named_before_any_work(safsim, short_log, tmp_path, b
     assert stderr.startswith("safsim: bad.py: ") and message in stderr and stderr.count("\n") == 1
 
 
-@pytest.mark.timeout(600)
 def test_the_demo_writes_a_recording_an_agent_and_a_self_contained_report(safsim, tmp_path):
     safsim("demo", "--no-browser", cwd=tmp_path)
     out = tmp_path / "demo-001"
@@ -173,7 +172,6 @@ def test_the_demo_writes_a_recording_an_agent_and_a_self_contained_report(safsim
     assert "already exists" in safsim("demo", "--no-browser", "--out", out, fails=True).stderr
 
 
-@pytest.mark.timeout(600)
 def test_a_study_reports_every_table_and_lists_a_bad_driver(safsim, training_log, tmp_path):
     header, *rows = training_log.read_text().splitlines(keepends=True)
     for name, training, validation in (("A", rows[:4000], rows[4000:6000]), ("=B&b", rows[4000:8000], rows[:2000])):
