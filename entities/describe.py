@@ -56,10 +56,11 @@ def _speed(file: AgentFile) -> Iterator[str]:
         return
     base = base_of(file)
     yield f"Mission: {base.mission}. Every {STEP_S:g} s, the last engaged context of a level sets the acceleration."
+    stock = default_hierarchy().filled(file.speed.doctrine if isinstance(file.speed, NeuralSpeed) else Doctrine())
     for context in base.contexts:
-        yield from _context(context, "  ")
+        yield from _context(context, stock, "  ")
     if isinstance(file.speed, NeuralSpeed):
-        yield from ("", "speed_network, in m/s²:", *_network(file.speed))
+        yield from ("", "speed_network, in m/s², kept from stalling and from overspeeding:", *_network(file.speed))
     evolved = [context for context in walk(base.contexts) if context.source == "evolved"]
     read = {
         name: None
@@ -74,10 +75,11 @@ def _speed(file: AgentFile) -> Iterator[str]:
         yield f"  {name + (f' [{unit}]' if unit else ''):28}{meaning}"
 
 
-def _context(context: Context, indent: str) -> Iterator[str]:
+def _context(context: Context, stock: ContextBase, indent: str) -> Iterator[str]:
+    """Doctrine's rules are long and always the same, so they are shown only if someone has edited them."""
     evolved = context.source == "evolved"
-    stock = [each for each in walk(default_hierarchy().filled(Doctrine()).contexts) if each.name == context.name]
-    edited = _rules(context) not in map(_rules, [*stock, Context(name="Empty")])
+    namesakes = [each for each in walk(stock.contexts) if each.name == context.name]
+    edited = _rules(context) not in map(_rules, [*namesakes, Context(name="Empty")])
     has_rule = context.action != SUB_CONTEXT
     status = "learned" if evolved else "doctrine, not learned" if has_rule else "empty: it changes nothing"
     status = "passes control to its sub-contexts" if context.contexts and not (has_rule or evolved) else status
@@ -93,7 +95,7 @@ def _context(context: Context, indent: str) -> Iterator[str]:
     if evolved or edited:
         yield f"{indent}    acceleration [m/s²] = {text_of(context.action)}"
     for below in context.contexts:
-        yield from _context(below, indent + "    ")
+        yield from _context(below, stock, indent + "    ")
 
 
 def _rules(context: Context) -> list[str]:

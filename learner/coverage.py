@@ -39,7 +39,7 @@ def _lights(drives: Sequence[Drive]) -> Iterator[str]:
     stopped, turned, triggers = np.hstack([_at_yellow(drive) for drive in drives])
     stopped, turned = stopped > 0, turned > 0
     if len(stopped) < FEW_CHOICES:
-        yield f"Only {len(stopped)} lights turned yellow in front of the driver: too few to learn when they stop."
+        yield f"Too few lights turned yellow in front of the driver ({len(stopped)}) to learn when they stop."
     elif stopped.all() or not stopped.any():
         choice = "stopped at" if stopped.all() else "ran"
         yield f"The driver {choice} every yellow light, so the log does not show where they would choose otherwise."
