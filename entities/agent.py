@@ -13,7 +13,7 @@ from ..protocol.errors import InputError
 from ..protocol.files import read_text, write_whole
 from ..protocol.observation import COLUMNS, LIGHT_STATE, LIGHT_STATES, STEP_S
 from .agent_file import MAX_AGENT_BYTES, AgentFile
-from .programs.assembler import ACTIONS, Schedule, assemble
+from .programs.assembler import ACTIONS, assemble
 from .programs.expression import check_known
 from .programs.lanes import NO_DRAWS, decide_lanes
 from .programs.registry import OPERATIONS
@@ -39,13 +39,12 @@ class Agent:
     """A driver, compiled from its file."""
 
     def __init__(self, file: AgentFile, source: object = "agent") -> None:
-        listing = file.listing()
         try:
-            self.program = assemble(listing)
+            self.program = assemble(file.listing())
         except ValueError as error:
             raise InputError(source, str(error)) from None
-        steps = Schedule(listing, ACTIONS).steps
-        sensors = sorted({name for name, _ in steps if OPERATIONS[name].is_sensor})
+        by_opcode = list(OPERATIONS.values())
+        sensors = sorted({by_opcode[code].name for code in self.program.code[:, 0] if by_opcode[code].is_sensor})
         self.file = file.model_copy(update={"sensors": tuple(sensors)})
         self.name = file.name
         self.context_names = file.speed.context_names
@@ -73,7 +72,7 @@ class Agent:
         """Forget the drive so far. With `variability`, the seed picks one of the ways this driver might drive."""
         self._memory = np.zeros((self.memory_rows, 1), np.float32)
         self._random = np.random.default_rng(seed % 2**64) if variability else None
-        self._since_decision_s = math.inf
+        self._since_decision_s = STEP_S  # so that the first step decides
 
     def step(self, observation: Mapping[str, Any], dt: float = STEP_S) -> Action:
         """The action for the next `dt` seconds. A missing key means none in sight, or unknown.
@@ -83,8 +82,6 @@ class Agent:
         if not 0 < dt <= MAX_STEP_S:
             raise InputError("dt", f"must be more than 0 and at most {MAX_STEP_S:g} s, not {dt!r}")
         self._observed[:, 0] = _as_column(observation)
-        if self._since_decision_s == math.inf:
-            self._since_decision_s = STEP_S
         while self._since_decision_s > STEP_S - 1e-6:
             self._since_decision_s -= STEP_S
             draws = self._random.standard_normal(1, np.float32) if self._random else NO_DRAWS

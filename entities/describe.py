@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from ..protocol.observation import STEP_S
+from ..protocol.text import printable
 from .agent_file import AgentFile, DoctrineSteering, IdmSpeed
 from .cxbr.contexts import FREE_ROAD, OTHERWISE, RULE_KINDS, SUB_CONTEXT, Context, ContextBase, walk
 from .cxbr.hierarchy import default_hierarchy
@@ -34,7 +35,7 @@ def base_of(file: AgentFile) -> ContextBase:
 
 
 def _wrapped(line: str) -> str:
-    line = "".join(character if character.isprintable() else "?" for character in line)
+    line = printable(line)
     indent = " " * (len(line) - len(line.lstrip()) + 4)
     return textwrap.fill(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import structlog
 
+from ..protocol.text import printable
+
 log = structlog.get_logger()
 
 
@@ -25,7 +27,7 @@ def _plain_line(_logger: object, level: str, event: Mapping[str, Any]) -> str:
     details = ", ".join(f"{key}: {value}" for key, value in event.items() if key not in ("event", "federate"))
     parts = (level if level != "info" else "", event.get("federate", ""), event["event"])
     line = ": ".join(filter(None, parts)) + (f" ({details})" if details else "")
-    return "".join(character if character.isprintable() else "?" for character in line)
+    return printable(line)
 
 
 class Faults(Counter[str]):
