@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .errors import InputError
+from .events import DATAGRAM_BYTE, EVENT, FRAME
 from .messages import Malformed
 from .records import COLLISION, ENTITY_STATE, OBSERVATION, SIGNAL_STATE
 
@@ -64,5 +65,8 @@ def _describe(name: str, field: np.dtype) -> str:
 ENTITIES = ObjectClass("entity_state", ENTITY_STATE)
 SIGNALS = ObjectClass("signal_state", SIGNAL_STATE)
 COLLISIONS = InteractionClass("collision", COLLISION)
+EVENTS = InteractionClass("event", EVENT)
+FRAMES = InteractionClass("frame", FRAME)
+DATAGRAMS = InteractionClass("datagram", DATAGRAM_BYTE)
 OBSERVATIONS = RecordClass("observation", OBSERVATION)  # numbered, and kept until they are on disk
-BUILT_IN = {each.name: each for each in (ENTITIES, SIGNALS, COLLISIONS, OBSERVATIONS)}
+BUILT_IN = {each.name: each for each in (ENTITIES, SIGNALS, COLLISIONS, EVENTS, FRAMES, DATAGRAMS, OBSERVATIONS)}

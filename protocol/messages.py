@@ -3,7 +3,7 @@
 A message is a msgpack map of `version`, `kind` and the fields below. Only `Records` has a second frame.
 """
 
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgpack
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -196,6 +196,16 @@ class Stop(Command):
 
 
 @_on_the_wire
+class Reset(Command):
+    """End this run of the exercise, and begin another from step 0 with the same federates."""
+
+
+@_on_the_wire
+class Status(Command):
+    """Answered at once, with the exercise's `health`."""
+
+
+@_on_the_wire
 class Create(Command):
     agent: str = "doctrine"  # or the text of an agent file
     vehicle: Text = "car"
@@ -217,12 +227,82 @@ class Order(Command):
 
 
 @_on_the_wire
+class Route(Command):
+    """Send one SAF vehicle past these places in turn."""
+
+    entity: EntityId
+    route: tuple[tuple[Finite, Finite], ...]  # m east and north
+
+
+@_on_the_wire
+class Describe(Command):
+    """Answered with the text of the agent that drives a SAF vehicle."""
+
+    entity: EntityId
+
+
+@_on_the_wire
+class Transfer(Command):
+    """Move an entity to another owner."""
+
+    entity: EntityId
+    to: Name | None = None  # a federate, or else the SAFs
+
+
+@_on_the_wire
+class Learn(Command):
+    """Learn the next version of an agent from all that an entity's operator has driven."""
+
+    entity: EntityId
+
+
+@_on_the_wire
+class Fetch(Command):
+    """Answered with the text of a learned agent, or of its report."""
+
+    entity: EntityId
+    version_number: Count
+    part: Literal["agent", "report"]
+
+
+@_on_the_wire
+class Seek(Command):
+    """Change where a replay is in its recording, or how fast it plays."""
+
+    time: Finite | None = None  # s of the recording
+    speed: Finite | None = None  # times real time; 0 pauses
+
+
+class Vitals(_Fields):
+    """How one federate is doing."""
+
+    name: Name
+    ready: bool = False
+    lag_s: Finite = 0.0  # how far it is behind the exercise
+    entities: Count = 0  # that it owns
+    faults: dict[Text, Count] = Field(default_factory=dict)  # messages that it dropped or missed, and the like
+    notes: tuple[Text, ...] = ()  # its own words
+
+
+class Health(_Fields):
+    run: Count  # from 1, and one more after each reset
+    step: Step
+    last_step: Step
+    began: bool
+    frozen: bool
+    federates: tuple[Vitals, ...]
+    evicted: tuple[Name, ...] = ()
+
+
+@_on_the_wire
 class Acknowledge(Message):
     request: Count
     done: bool
     step: Step = 0  # in which the command took effect
     entity: EntityId | None = None
     reason: Text = ""
+    text: str = ""  # what `describe` or `fetch` asked for
+    health: Health | None = None
 
 
 # From one federate straight to another

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...protocol.errors import SafsimError
-from . import exercises, learning, maps, reports
+from . import dis, exercises, hosts, learning, maps, recordings, reports, station
 
 app = typer.Typer(
     help="Record a person driving, learn an agent that drives like them, and inject it into live exercises.",
@@ -15,6 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(exercises.commands)
+app.add_typer(station.commands)
+app.add_typer(recordings.commands)
+app.add_typer(dis.commands)
+app.add_typer(hosts.commands)
 app.add_typer(maps.commands)
 app.add_typer(learning.commands)
 app.add_typer(reports.commands)

@@ -1,0 +1,5 @@
+"""Commands for exercises that span machines."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that record an exercise and play one back."""
+
+import typer
+
+commands = typer.Typer()

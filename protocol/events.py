@@ -1,0 +1,29 @@
+"""Packed records of what happens around the driving: marks on the timeline, a station's frames, and raw DIS."""
+
+import numpy as np
+
+EVENT_KINDS = ("bookmark", "collision", "fire", "detonation", "input device")
+BOOKMARK, COLLIDED, FIRE, DETONATION, INPUT_DEVICE = range(len(EVENT_KINDS))
+TEXT_BYTES = 200
+
+EVENT = np.dtype(
+    [
+        ("time", "<f8"),
+        ("id", "<u8"),  # the entity concerned, or 0
+        ("other_id", "<u8"),
+        ("x", "<f8"),  # NaN if it has no place
+        ("y", "<f8"),
+        ("kind", "u1"),  # an index into EVENT_KINDS
+        ("text", f"S{TEXT_BYTES}"),  # UTF-8, which may be cut within a character
+    ]
+)
+
+FRAME = np.dtype(
+    [
+        ("time", "<f8"),  # when the station heard of it
+        ("id", "<u8"),  # the station's entity
+        ("interval", "<f4"),  # s since its page drew the frame before
+    ]
+)
+
+DATAGRAM_BYTE = np.dtype([("byte", "u1")])  # a batch is whole datagrams, each after its length as a little-endian u2
