@@ -1,7 +1,7 @@
 """Runs one scenario as an exercise: a process for each role, and one summary at the end."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,15 @@ if TYPE_CHECKING:
 
 SAF_LIMIT = 64
 _RTI = "rti"
+
+
+@dataclass(frozen=True)
+class Role:
+    """One process of an exercise. It calls `play(tether, address, **orders)` in a module of `roles`."""
+
+    name: str  # under which it joins
+    module: str
+    orders: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Summary:
     stepping_seconds: float  # wall time, without start-up
     counters: dict[str, Any]  # the fleets' and the stations', together
     state_digest: str | None  # None if a federate was evicted, or had not finished the last step
-    stand_ins: list[str]  # the operators, all of whom are scripted stand-ins
+    stand_ins: list[str]  # the operators who are scripted
     recording: Path | None
     injected: list[int]  # the entity of each injection
     evicted: list[str]  # those of the exercise's own processes that it lost
@@ -84,12 +93,15 @@ def run_exercise(
     injections: Sequence[Injection] = (),
     address: str = ANY_LOOPBACK_PORT,
     expect: Sequence[str] = (),
+    roles: Sequence[Role] = (),
     on_address: Callable[[str], None] = lambda address: None,
     on_progress: Callable[[int, int], None] = lambda step, last_step: None,
+    on_report: Callable[[str, str, Any], None] = lambda name, kind, value: None,
 ) -> Summary:
     """Run an exercise to its end, or to Ctrl-C. Raises `SafsimError` if one of its processes reports a failure.
 
     `federates` counts SAF processes. The exercise also waits for your own federates, if they are named in `expect`.
+    `roles` are started too, each in place of any default role of its name. `on_report` hears what every role reports.
     """
     parts = scenario.federation.federates if federates is None else federates
     if not 1 <= parts <= SAF_LIMIT:
@@ -99,35 +111,39 @@ def run_exercise(
     if record:
         check_output(record, overwrite)
     commands = [messages.encode(injection.command(number)) for number, injection in enumerate(injections)]
-    roles = _roles(scenario, parts, record, overwrite)
+    cast = {role.name: role for role in (*_default_roles(scenario, parts, record, overwrite), *roles)}
     with Processes() as processes:
         processes.start(_RTI, "rti")
-        for name, (role, _) in roles.items():
-            processes.start(name, role)
-        settings = {"address": address, "lockstep": lockstep, "last_step": scenario.steps, "expect": [*roles, *expect]}
+        for role in cast.values():
+            processes.start(role.name, role.module)
+        settings = {"address": address, "lockstep": lockstep, "last_step": scenario.steps, "expect": [*cast, *expect]}
         processes.order(_RTI, {**settings, "scenario": scenario.to_json(), "commands": commands})
         run = _Run(processes)
         for event in processes.events():
             run.note(event)
+            on_report(*event)
             if event.kind == "address":
-                for name, (_, orders) in roles.items():
-                    processes.order(name, {"address": event.value, **orders})
+                for role in cast.values():
+                    processes.order(role.name, {"address": event.value, **role.orders})
                 on_address(event.value)
             elif event.kind == "step" and run.began:
                 on_progress(event.value, scenario.steps)
-    summary = run.summary(scenario, list(roles), record)
+    replaced = {role.name for role in roles}
+    stand_ins = [each.name for seat, each in enumerate(scenario.operators, 1) if f"station-{seat}" not in replaced]
+    summary = run.summary(list(cast), stand_ins, record)
     on_progress(summary.steps, summary.steps)
     return summary
 
 
-def _roles(scenario: "Scenario", parts: int, record: Path | None, overwrite: bool) -> dict[str, tuple[str, Any]]:
-    """Each federate's role and orders, by its name."""
+def _default_roles(scenario: "Scenario", parts: int, record: Path | None, overwrite: bool) -> list[Role]:
     shares = [(f"saf-{part + 1}", "saf", {"part": part, "parts": parts}) for part in range(parts)]
     seats = [(f"station-{seat + 1}", "station", {"seat": seat}) for seat in range(len(scenario.operators))]
     spool_folder = str(record.parent if record else Path())
-    roles = {name: (role, {"name": name, "spool_folder": spool_folder, **own}) for name, role, own in shares + seats}
+    roles = [
+        Role(name, module, {"name": name, "spool_folder": spool_folder, **own}) for name, module, own in shares + seats
+    ]
     if record:
-        roles["recorder"] = ("recorder", {"path": str(record), "overwrite": overwrite})
+        roles.append(Role("recorder", "recorder", {"path": str(record), "overwrite": overwrite}))
     return roles
 
 
@@ -154,7 +170,7 @@ class _Run:
             case "answer" if not self.interrupted:
                 self._fail(f"an agent could not be injected: {event.value['reason']}")
             case "result":
-                self.results[event.name] = event.value
+                self.results[event.name] = event.value or {}
                 if event.name == _RTI:
                     self.processes.stop()
             case "interrupt":
@@ -167,7 +183,7 @@ class _Run:
                 if not self.interrupted:
                     self._fail(f"the process {event.name} ended unexpectedly ({event.value})")
 
-    def summary(self, scenario: "Scenario", names: list[str], record: Path | None) -> Summary:
+    def summary(self, names: list[str], stand_ins: list[str], record: Path | None) -> Summary:
         if self.failure:
             raise SafsimError(self.failure)
         simulators = [result for result in self.results.values() if "counters" in result]
@@ -181,12 +197,12 @@ class _Run:
             stepping_seconds=outcome["stepping_seconds"],
             counters=sum((Counters(**result["counters"]) for result in simulators), Counters()).summary(),
             state_digest=None if evicted or {*outcome["behind"]} & {*names} else state_digest(states),
-            stand_ins=[operator.name for operator in scenario.operators],
+            stand_ins=stand_ins,
             recording=record,
             injected=[entity for _, entity in sorted(self.injected.items())],
             evicted=evicted,
             interrupted=self.interrupted,
-            faults=dict(sum((Counter(result["faults"]) for result in self.results.values()), Counter())),
+            faults=dict(sum((Counter(result.get("faults", {})) for result in self.results.values()), Counter())),
         )
 
     def _fail(self, message: str) -> None:
