@@ -2,8 +2,8 @@
 
 import numpy as np
 
-EVENT_KINDS = ("bookmark", "collision", "fire", "detonation", "input device")
-BOOKMARK, COLLIDED, FIRE, DETONATION, INPUT_DEVICE = range(len(EVENT_KINDS))
+EVENT_KINDS = ("bookmark", "collision", "fire", "detonation", "input device", "gap")
+BOOKMARK, COLLIDED, FIRE, DETONATION, INPUT_DEVICE, GAP = range(len(EVENT_KINDS))
 TEXT_BYTES = 200
 
 EVENT = np.dtype(

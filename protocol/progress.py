@@ -2,6 +2,7 @@
 
 from .classes import ObjectClass
 from .events import EVENT, TEXT_BYTES
+from .records import SIGNAL_STATE
 
 LEARNING_STATES = ("idle", "queued", "learning", "done", "failed")
 IDLE, QUEUED, LEARNING, DONE, FAILED = range(len(LEARNING_STATES))
@@ -31,3 +32,4 @@ REPLAYS = ObjectClass(
     ],
 )
 MARKS = ObjectClass("replay_mark", EVENT)  # on a replay's timeline, at the recording's times
+IMPOSED_SIGNALS = ObjectClass("imposed_signal", SIGNAL_STATE)  # while there are any, simulators show these lights
