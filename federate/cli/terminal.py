@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from ..web import LOOPBACK as LOOPBACK
+
 INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
@@ -15,6 +17,21 @@ Plugins = Annotated[
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Listen = Annotated[
+    str, typer.Option(metavar="HOST[:PORT]", help="Where to serve the page. 0.0.0.0 opens it to other machines.")
+]
+
+
+def announce_page(name: str, url: str, no_browser: bool) -> None:
+    """Print a page's whole address on standard error, and open it."""
+    import threading
+    import webbrowser
+
+    from ..logs import log
+
+    log.info(f"The {name} is at {url}")
+    if not no_browser:  # on a thread, because a browser that runs in the terminal does not return
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
 @contextlib.contextmanager
