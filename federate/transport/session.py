@@ -1,5 +1,6 @@
 """A federate's connection to the RTI, and what the RTI has told it so far."""
 
+import contextlib
 import time
 from typing import Any
 
@@ -10,7 +11,8 @@ from ...protocol.errors import InputError, SafsimError
 from ...protocol.messages import Acknowledge, Command, Malformed, Member, Message, OtherVersion
 from ...protocol.observation import STEP_S
 from ..logs import Faults
-from .sockets import NOW, TICK_S, open_socket, receive
+from .keys import locate
+from .sockets import NOW, TICK_S, Socket, bind_inbox, call, open_socket, receive
 
 PROBE_S = 0.5  # after this much silence, ask the RTI whether it still knows us
 
@@ -27,12 +29,12 @@ class Session:
     """One membership, from join to resign or eviction."""
 
     def __init__(self, context: zmq.Context[Any], address: str, patience_s: float, faults: Faults) -> None:
-        self._address, self._patience_s, self.faults = address, patience_s, faults
+        self._address, self._patience_s, self.faults = locate(address), patience_s, faults
+        self.keys = keys = self._address.keys
+        self._allowed: set[str] = set()  # into the inbox
         self._socket = open_socket(context, zmq.DEALER)
-        try:
-            self._socket.connect(address)
-        except zmq.ZMQError:
-            raise InputError(address, "not an address such as tcp://127.0.0.1:5600") from None
+        if not call(self._socket, self._address, keys.launcher_key if keys else None, patience_s):
+            raise RtiLost(f"{self._address}: no RTI answered in {patience_s:g} s")
         self._silent_s = self._probed_s = 0.0
         self._listened_at = time.monotonic()
         self._origin = 0.0
@@ -46,11 +48,16 @@ class Session:
         self.end: messages.End | None = None
         self.resigned = False
 
+    def bind_inbox(self, socket: Socket) -> tuple[str, str | None]:
+        """Its address and public key. It lets in those whom the RTI does."""
+        return bind_inbox(socket, self._address, self._allowed)
+
     def send(self, message: Message) -> None:
         frame = messages.encode(message)
         if len(frame) > messages.MESSAGE_LIMIT_BYTES:
             raise SafsimError(f"a {message.kind} message of {len(frame)} bytes is over the protocol's limit")
-        self._socket.send(frame, NOW)
+        with contextlib.suppress(zmq.Again):  # another listener has taken the RTI's port, and its silence will show
+            self._socket.send(frame, NOW)
 
     def take_events(self) -> list[Message]:
         """The commands, acknowledgements and passed synchronisation points that have come since the last call."""

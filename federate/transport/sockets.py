@@ -1,11 +1,18 @@
-"""The one place where sockets are made, bound and read."""
+"""The one place where sockets are made, bound, connected and read. Away from loopback, each must have keys."""
 
+import contextlib
+import ipaddress
+import random
+import socket as ip
+from collections.abc import Container
 from typing import Any
 
 import zmq
 
 from ...protocol.errors import InputError
 from ...protocol.messages import MESSAGE_LIMIT_BYTES
+from .handshake import Handshake, admit_only
+from .keys import Address, Keys, new_secret, public_of
 
 ANY_LOOPBACK_PORT = "tcp://127.0.0.1:*"
 TICK_S = 0.1  # no wait is longer, so that a request to leave is seen soon
@@ -27,13 +34,76 @@ def open_socket(context: zmq.Context[Any], kind: int, queue: int = 0, limit_byte
     return socket
 
 
-def bind(socket: Socket, address: str) -> str:
-    """Listen, and give the address with its real port."""
+def bind(socket: Socket, address: str) -> Address:
+    """Listen, and give the address with its real port. One that has keys lets in only those that they allow."""
+    keys = address.keys if isinstance(address, Address) else None
+    if keys:
+        _demand_keys(socket, keys.secret_key, keys.allowed)
+    elif not is_loopback(Address(address).host):
+        raise InputError(address, "cannot be listened on without keys; name it as the scenario's federation.address")
     try:
         socket.bind(address)
     except zmq.ZMQError as error:
         raise InputError(address, f"cannot be listened on ({zmq.strerror(error.errno or 0)})") from None
-    return socket.getsockopt_string(zmq.LAST_ENDPOINT)
+    return Address(socket.getsockopt_string(zmq.LAST_ENDPOINT), keys)
+
+
+def bind_inbox(socket: Socket, rti: Address, allowed: Container[str]) -> tuple[str, str | None]:
+    """Listen where the RTI's other federates can reach. Gives the address, and the public key if it needs one."""
+    if rti.keys is None:
+        return bind(socket, ANY_LOOPBACK_PORT), None
+    secret = new_secret()  # its own, so that nothing meant for an earlier holder of the port can arrive
+    _demand_keys(socket, secret, allowed)
+    here, (lowest, highest) = address_towards(rti.host), rti.keys.inbox_ports
+    ports = range(lowest, highest + 1)
+    for port in random.sample(ports, len(ports)):
+        with contextlib.suppress(zmq.ZMQError):
+            socket.bind(f"tcp://{here}:{port}")
+            return f"tcp://{here}:{port}", public_of(secret)
+    raise InputError(here, f"none of the ports {lowest} to {highest} is free; widen federation.inbox_ports")
+
+
+def connect(socket: Socket, address: str, keys: Keys | None, listener_key: str | None) -> None:
+    """Start to connect, and keep trying. Raises `InputError` for an address that could never work."""
+    try:
+        if keys:
+            socket.curve_secretkey = keys.secret_key.encode()
+            socket.curve_publickey = public_of(keys.secret_key).encode()
+            socket.curve_serverkey = (listener_key or "").encode()
+        elif (host := Address(address).host) and not is_loopback(host):
+            raise InputError(address, "refused: no key; away from loopback, give a join file in place of the address")
+        socket.connect(address)
+    except zmq.ZMQError:
+        raise InputError(address, "not an address such as tcp://127.0.0.1:5600") from None
+
+
+def call(socket: Socket, address: Address, listener_key: str | None, patience_s: float) -> bool:
+    """Connect, and wait to be let in. False if nothing answers; a refusal raises `InputError` with its cause."""
+    with contextlib.closing(Handshake(socket, address)) as handshake:
+        connect(socket, address, address.keys, listener_key)
+        return handshake.wait(patience_s)
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def address_towards(host: str) -> str:
+    """This machine's IPv4 address on the route to another. Connecting a UDP socket sends nothing."""
+    try:
+        with ip.socket(ip.AF_INET, ip.SOCK_DGRAM) as probe:
+            probe.connect((host, 9))
+            return probe.getsockname()[0]
+    except OSError as error:
+        raise InputError(host, f"cannot be reached from this machine ({error.strerror})") from None
+
+
+def _demand_keys(socket: Socket, secret: str, allowed: Container[str]) -> None:
+    admit_only(socket.context, allowed)
+    socket.curve_server = True
+    socket.curve_secretkey = secret.encode()
 
 
 def receive(socket: Socket, wait: bool = True) -> list[zmq.Frame]:
