@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -32,6 +32,16 @@ def announce_page(name: str, url: str, no_browser: bool) -> None:
     log.info(f"The {name} is at {url}")
     if not no_browser:  # on a thread, because a browser that runs in the terminal does not return
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+
+def announce_pages(no_browser: bool) -> Callable[[str, str, Any], None]:
+    """An `on_report` for `run_exercise`: prints the address of each role's page, and opens the console."""
+
+    def on_report(name: str, kind: str, value: Any) -> None:
+        if kind == "page":
+            announce_page(name, value, no_browser or name != "console")
+
+    return on_report
 
 
 @contextlib.contextmanager

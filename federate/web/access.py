@@ -25,7 +25,7 @@ _DOCUMENT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-
 class Access:
     """A listening socket, and the checks on each request to it. `listen` is HOST or HOST:PORT."""
 
-    def __init__(self, listen: str, token: str | None) -> None:
+    def __init__(self, listen: str) -> None:
         try:
             place = urlsplit(f"//{listen}")
             host, port = place.hostname or LOOPBACK, place.port or 0
@@ -37,7 +37,7 @@ class Access:
         bound, port = self.socket.getsockname()[:2]
         name = socket.gethostname().lower() if ipaddress.ip_address(bound).is_unspecified else host
         self._names = {name, "localhost", LOOPBACK}  # the last two also serve a port forwarded by ssh
-        self._token = token or secrets.token_urlsafe(24)
+        self._token = secrets.token_urlsafe(24)
         self.url = f"http://{f'[{name}]' if ':' in name else name}:{port}/?token={self._token}"
 
     @web.middleware

@@ -42,13 +42,12 @@ class PageServer:
         on_open: Callable[[Page], None] = lambda page: None,
         on_close: Callable[[Page], None] = lambda page: None,
         listen: str = LOOPBACK,
-        token: str | None = None,  # of an earlier server at the same place, whose pages are to carry on here
         message_limit_bytes: int = 64 * 2**10,
         rate_limit: float = 400.0,  # messages a second, from each page
     ) -> None:
         self._folder, self._hear, self._on_open, self._on_close = folder, hear, on_open, on_close
         self._message_limit_bytes, self._rate_limit = message_limit_bytes, rate_limit
-        self._access = Access(listen, token)
+        self._access = Access(listen)
         self.url = self._access.url
         self.pages: tuple[Page, ...] = ()  # oldest first
         self._retained: dict[str, bytes] = {}
@@ -78,11 +77,9 @@ class PageServer:
         others = [(key, each) for key, each in self._documents.items() if key != name]
         self._documents = dict([*others, (name, html)][-DOCUMENT_LIMIT:])
 
-    def close(self, for_good: bool = True) -> None:
-        """Unless it is for good, pages keep trying to reconnect."""
+    def close(self) -> None:
         if self._thread.is_alive():
-            if for_good:
-                self.send("ended")
+            self.send("ended")
             self._loop.call_soon_threadsafe(self._closing.set)
             self._thread.join()
 

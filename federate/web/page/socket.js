@@ -37,6 +37,8 @@ function decode(buffer) {
 /** Reconnects until the exercise ends. Besides the server's kinds, `on` takes "open" and "close". */
 export class Socket {
   ended = false;
+  /** The last message of each kind, for a listener that comes late. */
+  newest = new Map();
   #socket = null;
   #listeners = new Map();
   #asked = new Map();
@@ -79,6 +81,7 @@ export class Socket {
   }
 
   #tell(message) {
+    this.newest.set(message.kind, message);
     for (const listener of this.#listeners.get(message.kind) ?? []) listener(message);
   }
 
