@@ -12,14 +12,12 @@ from pydantic import ValidationError
 from ..protocol import messages
 from ..protocol.classes import OBSERVATIONS, Batch, ObjectClass, RecordClass
 from ..protocol.errors import InputError, SafsimError
-from ..protocol.files import numbered
 from ..protocol.messages import Acknowledge, Command, Member, Operator
 from ..protocol.observation import STEP_S
-from .logs import Faults, log
+from .logs import Faults
 from .transport.connection import Connection
-from .transport.inbox import Streams
 from .transport.session import RtiLost, WasEvicted
-from .transport.sources import Kept
+from .transport.streams import Kept, Streams
 
 PATIENCE_S = 30.0  # how long the RTI may be silent before a federate stops
 WIND_DOWN_S = 1.5  # how long, at the end, observations get to reach the recorder's disk
@@ -51,7 +49,7 @@ class Federate:
         self.ending = False
         self.faults = Faults(name)
         self._patience_s = patience_s
-        self._kept, self._streams = Kept(), Streams()
+        self._kept, self._streams = Kept(), Streams(self.faults)
         self._commands: list[Command] = []
         self._requests = 0
         self._reached: set[str] = set()
@@ -297,17 +295,4 @@ class Federate:
         return self.stores and any(OBSERVATIONS.name in member.publishes for member in others)
 
     def _spool(self) -> None:
-        """Save what no recorder has confirmed, unless the exercise was never being recorded."""
-        if len(self._kept) and self._kept.recorded:
-            from ..protocol.recording import RecordingWriter  # rarely needed, and slow to import
-
-            path = numbered(f"unconfirmed-{self.name}", ".mcap", self.spool_folder)
-            with RecordingWriter(path, self.scenario) as writer:
-                for operator in self.operators:
-                    writer.add_operator(operator)
-                writer.write(
-                    OBSERVATIONS.name, Batch(max(self.now, 0), self._kept.snapshot().records, sender=self.name)
-                )
-            event = f"saved {len(self._kept)} observations that no recorder had confirmed in {path}"
-            log.warning(event, federate=self.name)
-        self._kept.release(self._kept.count)
+        self._kept.spool(self.spool_folder, self.name, self.scenario, self.operators, max(self.now, 0))

@@ -12,12 +12,12 @@ from ...protocol.errors import SafsimError
 from ...protocol.messages import RECORDS_LIMIT_BYTES, Profile
 from ...protocol.observation import STEP_S
 from ..logs import Faults
-from .inbox import Delivery, Inbox, Streams
+from .inbox import Delivery, Inbox
 from .outbox import Outbox
 from .reflection import ReckonedReflection, Reflection, reflections_for
 from .session import Session
 from .sockets import ANY_LOOPBACK_PORT, REAL_TIME_QUEUE, bind, open_socket
-from .sources import Kept
+from .streams import Kept, Streams
 
 RESIGN_S = 0.5  # how long the RTI gets to confirm a resignation
 SWEEP_STEPS = 64  # in lockstep, how often the inbox is cleared of what nobody announced

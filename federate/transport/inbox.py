@@ -12,6 +12,7 @@ from ...protocol.messages import Malformed, Marks, Records
 from .outbox import Outbox
 from .session import Session
 from .sockets import TICK_S, Socket, receive
+from .streams import Streams
 
 LOST_S = 5.0  # lockstep gives up on a message that was sent, after this long with nothing arriving
 READ_LIMIT = 20_000  # messages at a time, so that a flood cannot keep a federate from its step
@@ -21,14 +22,6 @@ class Delivery(NamedTuple):
     sender: int
     record_class: RecordClass
     batch: Batch
-
-
-class Streams:
-    """How far each sender's observations have come. It outlives an eviction, so that none is delivered twice."""
-
-    def __init__(self) -> None:
-        self.count: dict[int, int] = {}  # by stream
-        self.unconfirmed: dict[int, int] = {}  # by sender
 
 
 class Inbox:
@@ -117,17 +110,7 @@ class Inbox:
                 self._outbox.ask_for_snapshot(sender, topic)
 
     def _new_observations(self, header: Records, records: np.ndarray) -> np.ndarray:
-        """Those that come next in their stream. After a gap there are none, until the snapshot that fills it."""
-        known = self._streams.count.get(header.stream)
-        count = known or 0
-        if header.first > count:
-            if not header.snapshot:
-                self._outbox.ask_for_snapshot(header.sender, header.topic)
-                return records[:0]
-            if known is not None:
-                sender = self._session.names[header.sender]
-                self._faults.note("lost observations", "lost observations", header.first - count, sender=sender)
-            count = header.first
-        through = max(count, header.first + len(records))
-        self._streams.count[header.stream] = self._streams.unconfirmed[header.sender] = through
-        return records[count - header.first :]
+        following = self._streams.next_in(header, records, self._session.names[header.sender])
+        if following is None:
+            self._outbox.ask_for_snapshot(header.sender, header.topic)
+        return records[:0] if following is None else following

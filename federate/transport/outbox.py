@@ -12,7 +12,8 @@ from ...protocol.classes import RecordClass
 from ...protocol.errors import SafsimError
 from ...protocol.messages import RECORDS_LIMIT_BYTES, LinkMessage, Marks, Member
 from .sockets import MORE, NOW, REAL_TIME_QUEUE, Socket, open_socket
-from .sources import Kept, Update, source_for
+from .sources import Update, source_for
+from .streams import Kept
 
 LINGER_MS = 1000  # how long a federate that leaves waits for its last messages to go out
 

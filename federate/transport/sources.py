@@ -1,6 +1,5 @@
 """What a publisher remembers of each class, to choose what to send now and what a snapshot holds."""
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -61,35 +60,7 @@ class DeadReckoned(Source):
         return Update(self._sender.heard, snapshot=True)
 
 
-class Kept(Source):
-    """Observations, which are kept until a recorder has them on disk. They outlive an eviction."""
-
-    def __init__(self) -> None:
-        self.stream = 0
-        self.first = 0  # the number of the oldest that is kept
-        self.count = 0  # and of the next to come
-        self.recorded = False  # whether the exercise has ever had a recorder
-        self._parts: deque[np.ndarray] = deque()
-
-    def __len__(self) -> int:
-        return self.count - self.first
-
-    def update(self, records: np.ndarray) -> Update | None:
-        if not len(records):
-            return None
-        self._parts.append(OBSERVATIONS.unpack(records.tobytes()))
-        self.count += len(records)
-        return Update(records, False, self.stream, self.count - len(records))
-
-    def snapshot(self) -> Update:
-        return Update(OBSERVATIONS.joined(list(self._parts)), True, self.stream, self.first)
-
-    def release(self, count: int) -> None:
-        while self._parts and self.first + len(self._parts[0]) <= count:
-            self.first += len(self._parts.popleft())
-
-
-def source_for(record_class: RecordClass, lockstep: bool, kept: Kept) -> Source:
+def source_for(record_class: RecordClass, lockstep: bool, kept: Source) -> Source:
     if record_class is OBSERVATIONS:
         return kept
     if record_class is ENTITIES:
