@@ -3,7 +3,6 @@
 import importlib.util
 import itertools
 import math
-import os
 import sys
 import traceback
 from collections.abc import Iterable
@@ -14,12 +13,12 @@ from numba.core.errors import NumbaError
 
 from ..protocol.errors import InputError, SafsimError
 from ..protocol.jit import scalar
+from ..protocol.plugins import inherited_plugins, pass_on_plugins
 from .cxbr.contexts import Habits
 from .programs.assembler import INPUTS, PREVIOUS
 from .programs.expression import check_known
 from .programs.registry import OPERATIONS, Operation
 
-_INHERITED = "SAFSIM_PLUGINS"  # how the processes of an exercise learn what their launcher loaded
 _loaded: list[str] = []
 
 
@@ -33,11 +32,11 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
             for operation in list(OPERATIONS.values())[known:]:
                 _try(operation, path)
             _loaded.append(location)
-            os.environ[_INHERITED] = os.pathsep.join(_loaded)
+            pass_on_plugins(_loaded)
 
 
 def load_inherited_plugins() -> None:
-    load_plugins(filter(None, os.environ.get(_INHERITED, "").split(os.pathsep)))
+    load_plugins(inherited_plugins())
 
 
 def _run(path: str | Path, location: str) -> None:

@@ -21,6 +21,7 @@ Step = Annotated[int, Field(ge=0, le=ENDLESS)]
 EntityId = Annotated[int, Field(ge=0, lt=2**64)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Address = Annotated[str, Field(pattern=r"^tcp://[A-Za-z0-9_.-]{1,253}:[0-9]{1,5}$")]
+PublicKey = Annotated[str, Field(min_length=40, max_length=40)]  # CURVE, in Z85
 Marks = tuple[tuple[Count, Count], ...]  # pairs of a peer's id and the last sequence number on the link with it
 
 KINDS: dict[str, type["Message"]] = {}
@@ -64,6 +65,7 @@ class Profile(_Fields):
 
     name: Name
     inbox: Address | None = None
+    inbox_key: PublicKey | None = None
     publishes: tuple[Name, ...] = ()
     subscribes: tuple[Name, ...] = ()
     sync_points: tuple[Name, ...] = ()
@@ -89,6 +91,7 @@ class Welcome(Message):
     id: Count
     lockstep: bool
     scenario: str
+    allowed: tuple[PublicKey, ...] = ()  # whom every inbox lets in
 
 
 @_on_the_wire

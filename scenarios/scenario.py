@@ -8,8 +8,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ..protocol.documents import Model, from_json
 from ..protocol.observation import STEP_S
+from .dis import Dis
+from .hosts import Federation, Host, check_hosts
 from .maps.graph import CAR
 from .maps.tables import Map, Place, Seconds, SpeedLimit
+from .study import Parts
 
 MAX_VEHICLES = 1_000_000
 MAX_DURATION_S = 30 * 86_400.0
@@ -135,10 +138,6 @@ class Operator(Model):
     route: Route = ()
 
 
-class Federation(Model):
-    federates: Annotated[int, Field(ge=1, le=64)] = 1  # SAF processes
-
-
 class Scenario(Model):
     version: Literal[1] = 1
     name: Name = "scenario"
@@ -156,6 +155,9 @@ class Scenario(Model):
     convoys: Annotated[tuple[Convoy, ...], Field(max_length=64)] = ()
     operators: Annotated[tuple[Operator, ...], Field(max_length=32)] = ()
     federation: Federation = Field(default_factory=Federation)
+    hosts: Annotated[tuple[Host, ...], Field(max_length=64)] = ()
+    dis: Dis | None = None  # starts a gateway
+    parts: Parts = ()
     agent_files: dict[str, str] = Field(default={})  # their text, filled when the scenario is loaded
     source: str = "scenario"  # the file that messages name
 
@@ -173,6 +175,7 @@ class Scenario(Model):
             raise ValueError(f"{self.vehicle_count:,} vehicles are over the limit of {MAX_VEHICLES:,}")
         if self.ends_with_operators and not self.operators:
             raise ValueError("ends_with_operators needs an operator")
+        check_hosts(self.hosts, [each.name for each in self.operators], has_gateway=self.dis is not None)
         return self
 
     @property

@@ -166,7 +166,12 @@ class Rti:
             self._members.send(route, messages.Refuse(reason=reason))
             return
         member = self._members.add(route, join).member
-        self._members.send(route, messages.Welcome(id=member.id, lockstep=self._lockstep, scenario=self._scenario))
+        self._members.send(
+            route,
+            messages.Welcome(
+                id=member.id, lockstep=self._lockstep, scenario=self._scenario, allowed=self.address.allowed
+            ),
+        )
         self._members.announce()
         self._members.pass_points()
 

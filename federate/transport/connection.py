@@ -16,7 +16,7 @@ from .inbox import Delivery, Inbox
 from .outbox import Outbox
 from .reflection import ReckonedReflection, Reflection, reflections_for
 from .session import Session
-from .sockets import ANY_LOOPBACK_PORT, REAL_TIME_QUEUE, bind, open_socket
+from .sockets import REAL_TIME_QUEUE, open_socket
 from .streams import Kept, Streams
 
 RESIGN_S = 0.5  # how long the RTI gets to confirm a resignation
@@ -29,7 +29,7 @@ class Connection:
         self._context = zmq.Context()
         try:
             self.session = Session(self._context, address, patience_s, faults)
-        except SafsimError:
+        except BaseException:
             self._context.destroy()
             raise
         self.reflections: dict[RecordClass, Reflection | ReckonedReflection] = {}
@@ -45,7 +45,7 @@ class Connection:
         streams: Streams,
     ) -> messages.Welcome:
         socket = open_socket(self._context, zmq.PULL, REAL_TIME_QUEUE, RECORDS_LIMIT_BYTES)
-        profile.inbox = bind(socket, ANY_LOOPBACK_PORT)
+        profile.inbox, profile.inbox_key = self.session.bind_inbox(socket)
         own_classes = [each for each in (*publishes, *subscribes) if each is not BUILT_IN.get(each.name)]
         if taken := [each.name for each in own_classes if each.name in BUILT_IN or each.name in messages.KINDS]:
             raise SafsimError(f"{profile.name}: the name {taken[0]} is the protocol's; give your class another")
@@ -53,7 +53,7 @@ class Connection:
         while (welcome := self.session.welcome) is None or not self.session.members:
             self.session.listen()
         self._lockstep = welcome.lockstep
-        self.outbox = Outbox(self._context, welcome, publishes, kept)
+        self.outbox = Outbox(self._context, self.session.keys, welcome, publishes, kept)
         self.inbox = Inbox(socket, self.session, self.outbox, subscribes, streams)
         return welcome
 

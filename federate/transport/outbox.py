@@ -11,7 +11,8 @@ from ...protocol import messages
 from ...protocol.classes import RecordClass
 from ...protocol.errors import SafsimError
 from ...protocol.messages import RECORDS_LIMIT_BYTES, LinkMessage, Marks, Member
-from .sockets import MORE, NOW, REAL_TIME_QUEUE, Socket, open_socket
+from .keys import Keys
+from .sockets import MORE, NOW, REAL_TIME_QUEUE, Socket, connect, open_socket
 from .sources import Update, source_for
 from .streams import Kept
 
@@ -41,9 +42,15 @@ class _Link:
 
 class Outbox:
     def __init__(
-        self, context: zmq.Context[Any], welcome: messages.Welcome, classes: Iterable[RecordClass], kept: Kept
+        self,
+        context: zmq.Context[Any],
+        keys: Keys | None,
+        welcome: messages.Welcome,
+        classes: Iterable[RecordClass],
+        kept: Kept,
     ) -> None:
         self._context, self._id, self._kept = context, welcome.id, kept
+        self._keys = keys
         # Lockstep loses nothing, and its queues stay short because nobody runs ahead.
         self._queue = 0 if welcome.lockstep else REAL_TIME_QUEUE
         self._sources = {each: source_for(each, welcome.lockstep, kept) for each in classes}
@@ -128,8 +135,8 @@ class Outbox:
                 return None
             socket = open_socket(self._context, zmq.PUSH, self._queue)
             try:
-                socket.connect(member.inbox)
-            except zmq.ZMQError:
+                connect(socket, member.inbox, self._keys, member.inbox_key)
+            except SafsimError:
                 socket.close()
                 return None
             self._links[peer] = _Link(member, socket)

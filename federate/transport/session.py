@@ -118,6 +118,7 @@ class Session:
                 self._events.append(message)
             case messages.Welcome():
                 self.welcome = message
+                self._allowed.update(message.allowed)
             case messages.End():
                 self.end = message
             case messages.Resigned():
