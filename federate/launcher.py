@@ -1,38 +1,34 @@
 """Runs one scenario as an exercise: a process for each role, and one summary at the end."""
 
-from collections import Counter
+import contextlib
+import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from ..protocol import messages
-from ..protocol.classes import ENTITIES
-from ..protocol.counters import Counters
 from ..protocol.errors import InputError, SafsimError
 from ..protocol.files import check_output
-from ..protocol.records import state_digest
+from ..scenarios import Scenario
+from .launch.access import Access, is_keyed
+from .launch.cast import RTI, Role, default_roles, spool_folder, stand_ins
+from .launch.crew import Crew
+from .launch.summary import Reports, Summary
 from .logs import log
-from .processes import Event, Processes
+from .processes import Event
+from .transport.keys import Address
 from .transport.sockets import ANY_LOOPBACK_PORT
 
 if TYPE_CHECKING:
     from ..entities.agent import Agent
-    from ..scenarios import Scenario
 
-SAF_LIMIT = 64
-_RTI = "rti"
+__all__ = ["Injection", "Role", "Summary", "run_exercise"]
 
-
-@dataclass(frozen=True)
-class Role:
-    """One process of an exercise. It calls `play(tether, address, **orders)` in a module of `roles`."""
-
-    name: str  # under which it joins
-    module: str
-    orders: Mapping[str, Any] = field(default_factory=dict)
+RESTART_LIMIT = 3  # of a recorder, within the time below
+RESTART_WINDOW_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -53,45 +49,15 @@ class Injection:
             raise InputError("injection", messages.first_problem(error)) from None
 
 
-@dataclass(frozen=True)
-class Summary:
-    steps: int
-    stepping_seconds: float  # wall time, without start-up
-    counters: dict[str, Any]  # the fleets' and the stations', together
-    state_digest: str | None  # None if a federate was evicted, or had not finished the last step
-    stand_ins: list[str]  # the operators who are scripted
-    recording: Path | None
-    injected: list[int]  # the entity of each injection
-    evicted: list[str]  # those of the exercise's own processes that it lost
-    interrupted: bool
-    faults: dict[str, int]  # messages that were dropped or missed, and the like
-
-    @property
-    def vehicle_steps(self) -> int:
-        return self.counters["vehicle_steps"]
-
-    @property
-    def collisions(self) -> int:
-        return self.counters["collisions"]
-
-    @property
-    def mean_speed(self) -> float:
-        return self.counters["mean_speed"]
-
-    def as_dict(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if name != "counters"}
-        return {**self.counters, **fields, "recording": self.recording and str(self.recording)}
-
-
 def run_exercise(
-    scenario: "Scenario",
+    scenario: Scenario,
     *,
     lockstep: bool = False,
     federates: int | None = None,
     record: Path | None = None,
     overwrite: bool = False,
     injections: Sequence[Injection] = (),
-    address: str = ANY_LOOPBACK_PORT,
+    address: str | None = None,
     expect: Sequence[str] = (),
     roles: Sequence[Role] = (),
     on_address: Callable[[str], None] = lambda address: None,
@@ -100,111 +66,87 @@ def run_exercise(
 ) -> Summary:
     """Run an exercise to its end, or to Ctrl-C. Raises `SafsimError` if one of its processes reports a failure.
 
-    `federates` counts SAF processes. The exercise also waits for your own federates, if they are named in `expect`.
-    `roles` are started too, each in place of any default role of its name. `on_report` hears what every role reports.
+    `federates` counts SAF processes. `roles` are started too, and time also waits for your own federates if they are
+    named in `expect`; either takes the place of a default role of its name. `address` is for an exercise on loopback.
+    `on_address` hears what `--join` takes, and `on_report` hears what every role reports.
     """
-    parts = scenario.federation.federates if federates is None else federates
-    if not 1 <= parts <= SAF_LIMIT:
-        raise SafsimError(f"an exercise has 1 to {SAF_LIMIT} SAF federates, not {parts}")
+    own = [role for role in default_roles(scenario, federates, record, overwrite) if role.name not in expect]
+    cast = {role.name: role for role in (*own, *roles)}
     if outside := [each.step for each in injections if not 0 <= each.step <= scenario.steps]:
         raise SafsimError(f"an agent cannot be injected at step {outside[0]} of an exercise of {scenario.steps} steps")
     if record:
         check_output(record, overwrite)
-    commands = [messages.encode(injection.command(number)) for number, injection in enumerate(injections)]
-    cast = {role.name: role for role in (*_default_roles(scenario, parts, record, overwrite), *roles)}
-    with Processes() as processes:
-        processes.start(_RTI, "rti")
-        for role in cast.values():
-            processes.start(role.name, role.module)
-        settings = {"address": address, "lockstep": lockstep, "last_step": scenario.steps, "expect": [*cast, *expect]}
-        processes.order(_RTI, {**settings, "scenario": scenario.to_json(), "commands": commands})
-        run = _Run(processes)
-        for event in processes.events():
-            run.note(event)
-            on_report(*event)
-            if event.kind == "address":
-                for role in cast.values():
-                    processes.order(role.name, {"address": event.value, **role.orders})
-                on_address(event.value)
-            elif event.kind == "step" and run.began:
+    settings = {
+        "lockstep": lockstep,
+        "last_step": scenario.steps,
+        "expect": [*(name for name, role in cast.items() if role.expected), *expect],
+        "scenario": scenario.to_json(),
+        "commands": [messages.encode(injection.command(number)) for number, injection in enumerate(injections)],
+    }
+    reports = Reports(cast)
+    with Crew() as crew, contextlib.ExitStack() as files:
+        launch = _Launch(crew, scenario, reports)
+        launch.start(address, settings, spool_folder(record))
+        for event in crew.events():
+            reports.note(event)
+            if reports.is_over:
+                crew.stop()
+            elif event.kind == "address":
+                launch.cue(event.value)
+                on_address(str(files.enter_context(launch.access.guest_file())) if launch.access else event.value)
+            elif event.kind == "exit":
+                launch.replace_dead_recorder(event)
+            if event.kind == "step" and reports.began:
                 on_progress(event.value, scenario.steps)
-    replaced = {role.name for role in roles}
-    stand_ins = [each.name for seat, each in enumerate(scenario.operators, 1) if f"station-{seat}" not in replaced]
-    summary = run.summary(list(cast), stand_ins, record)
+            on_report(*event)
+    summary = reports.summary(stand_ins(scenario, cast), record)
     on_progress(summary.steps, summary.steps)
     return summary
 
 
-def _default_roles(scenario: "Scenario", parts: int, record: Path | None, overwrite: bool) -> list[Role]:
-    shares = [(f"saf-{part + 1}", "saf", {"part": part, "parts": parts}) for part in range(parts)]
-    seats = [(f"station-{seat + 1}", "station", {"seat": seat}) for seat in range(len(scenario.operators))]
-    spool_folder = str(record.parent if record else Path())
-    roles = [
-        Role(name, module, {"name": name, "spool_folder": spool_folder, **own}) for name, module, own in shares + seats
-    ]
-    if record:
-        roles.append(Role("recorder", "recorder", {"path": str(record), "overwrite": overwrite}))
-    return roles
+class _Launch:
+    """Starts the RTI and each role on its machine."""
 
+    def __init__(self, crew: Crew, scenario: Scenario, reports: Reports) -> None:
+        self._crew, self._scenario, self._reports = crew, scenario, reports
+        self.access = Access(scenario) if is_keyed(scenario) else None
+        self._address = Address("")  # for the roles on this machine
+        self._restarts: list[float] = []
 
-@dataclass
-class _Run:
-    """What the processes have reported so far."""
+    def start(self, address: str | None, settings: Mapping[str, Any], spool_folder: Path) -> None:
+        processes, roles = self._crew.processes, self._reports.roles.values()
+        if self.access:
+            used = {role.host for role in roles}
+            self._crew.reach([host for host in self._scenario.hosts if host.name in used], self.access, spool_folder)
+            if failed := [f"{each.link}: {each.problem}" for each in self._crew.remotes.values() if each.problem]:
+                raise SafsimError("\n".join(failed))
+        processes.start(RTI, "rti")
+        for role in roles:
+            if not role.host:
+                processes.start(role.name, role.module)
+        port = self._scenario.federation.port
+        on_loopback = Address(address or (f"tcp://127.0.0.1:{port}" if port else ANY_LOOPBACK_PORT))
+        processes.order(RTI, {**settings, **(self.access.for_rti if self.access else on_loopback).as_orders()})
 
-    processes: Processes
-    began: bool = False
-    interrupted: bool = False
-    failure: str | None = None  # the first, since later ones usually follow from it
-    results: dict[str, dict[str, Any]] = field(default_factory=dict)
-    injected: dict[int, int] = field(default_factory=dict)  # entities, by the number of their injection
+    def cue(self, address: str) -> None:
+        """Send every role to the RTI, which is now listening."""
+        self._address = self.access.for_roles_on(None) if self.access else Address(address)
+        for role in self._reports.roles.values():
+            if role.host:
+                self._crew.remotes[role.host].play(role.module, dict(role.orders))
+            else:
+                self._crew.processes.order(role.name, {**role.orders, **self._address.as_orders()})
 
-    def note(self, event: Event) -> None:
-        match event.kind:
-            case "step":
-                self.began |= event.value >= 0
-            case "log" if self.began or not (self.failure or self.interrupted):
-                level, fields = event.value
-                getattr(log, level)(**fields)
-            case "answer" if event.value["done"]:
-                self.injected[event.value["request"]] = event.value["entity"]
-            case "answer" if not self.interrupted:
-                self._fail(f"an agent could not be injected: {event.value['reason']}")
-            case "result":
-                self.results[event.name] = event.value or {}
-                if event.name == _RTI:
-                    self.processes.stop()
-            case "interrupt":
-                self.interrupted = True
-                self.processes.stop()
-            case "error":
-                self._fail(event.value)
-            # Once time runs, a federate that dies is evicted, and the exercise goes on without it.
-            case "exit" if event.name not in self.results and (event.name == _RTI or not self.began):
-                if not self.interrupted:
-                    self._fail(f"the process {event.name} ended unexpectedly ({event.value})")
-
-    def summary(self, names: list[str], stand_ins: list[str], record: Path | None) -> Summary:
-        if self.failure:
-            raise SafsimError(self.failure)
-        simulators = [result for result in self.results.values() if "counters" in result]
-        if _RTI not in self.results or (self.interrupted and not simulators):
-            raise KeyboardInterrupt
-        outcome = self.results[_RTI]
-        evicted = [name for name in names if name in outcome["evicted"] or name not in self.results]
-        states = ENTITIES.unpack(b"".join(result["states"] for result in simulators))
-        return Summary(
-            steps=outcome["steps"],
-            stepping_seconds=outcome["stepping_seconds"],
-            counters=sum((Counters(**result["counters"]) for result in simulators), Counters()).summary(),
-            state_digest=None if evicted or {*outcome["behind"]} & {*names} else state_digest(states),
-            stand_ins=stand_ins,
-            recording=record,
-            injected=[entity for _, entity in sorted(self.injected.items())],
-            evicted=evicted,
-            interrupted=self.interrupted,
-            faults=dict(sum((Counter(result.get("faults", {})) for result in self.results.values()), Counter())),
-        )
-
-    def _fail(self, message: str) -> None:
-        self.failure = self.failure or message
-        self.processes.stop()
+    def replace_dead_recorder(self, exit_: Event) -> None:
+        role, now = self._reports.roles.get(exit_.name), time.monotonic()
+        if not role or role.module != "recorder" or role.name in self._reports.results:
+            return
+        self._restarts = [each for each in self._restarts if now - each < RESTART_WINDOW_S]
+        if len(self._restarts) >= RESTART_LIMIT:
+            log.error(f"keeps dying ({exit_.value}), so senders will spool their observations", federate=role.name)
+            return
+        log.warning(f"died ({exit_.value}), and is being started again", federate=role.name)
+        self._restarts.append(now)
+        self._reports.restarted.add(role.name)
+        self._crew.processes.start(role.name, role.module)
+        self._crew.processes.order(role.name, {**role.orders, "resume": True, **self._address.as_orders()})

@@ -2,6 +2,7 @@
 
 import contextlib
 import struct
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,7 @@ from ...protocol.errors import InputError
 from ...protocol.files import read_text
 from ...protocol.ports import INBOX_PORTS, STANDBY_PORT, Port, PortRange
 
-JOIN_FILE_BYTES = 2**20
+KEY_FILE_BYTES = 2**20
 
 
 def _checked(key: str) -> str:
@@ -26,7 +27,8 @@ def _checked(key: str) -> str:
     raise ValueError("not a whole key; copy the file again")
 
 
-Key = Annotated[str, AfterValidator(_checked), Field(repr=False)]
+Key = Annotated[str, AfterValidator(_checked)]
+SecretKey = Annotated[Key, Field(repr=False)]
 
 
 def new_secret() -> str:
@@ -37,13 +39,19 @@ def public_of(secret: str) -> str:
     return zmq.curve_public(secret.encode()).decode()
 
 
+def check_private(path: Path) -> None:
+    """As ssh does. On Windows a user's own folders are private already."""
+    if sys.platform != "win32" and path.stat().st_mode & 0o077:
+        raise InputError(path, "holds a secret key, but is open to other users; make it private with `chmod 600`")
+
+
 class Keys(Model):
     """What one machine needs to take part in a keyed exercise."""
 
-    secret_key: Key
+    secret_key: SecretKey
     launcher_key: Key  # public; the RTI has the same
     inbox_ports: PortRange = INBOX_PORTS
-    allowed: tuple[Key, ...] = Field(default=(), repr=False)  # for one who listens: the public keys to let in
+    allowed: tuple[Key, ...] = ()  # for one who listens: the public keys to let in
 
 
 class Address(str):
@@ -64,6 +72,10 @@ class Address(str):
     def allowed(self) -> tuple[str, ...]:
         return self.keys.allowed if self.keys else ()
 
+    def as_orders(self) -> dict[str, Any]:
+        """For a role, through a pipe: the keys are on no command line, and in no environment."""
+        return {"address": str(self), "keys": self.keys and self.keys.model_dump()}
+
 
 class JoinFile(Model):
     format: Literal["safsim-join"]
@@ -73,7 +85,7 @@ class JoinFile(Model):
     inbox_ports: PortRange = INBOX_PORTS
     standby_port: Port = STANDBY_PORT
     launcher_key: Key
-    secret_key: Key
+    secret_key: SecretKey
 
     @model_validator(mode="before")
     @classmethod
@@ -84,7 +96,9 @@ class JoinFile(Model):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return from_toml(cls, read_text(path, JOIN_FILE_BYTES), path)
+        join_file = from_toml(cls, read_text(path, KEY_FILE_BYTES), path)
+        check_private(path)
+        return join_file
 
     @property
     def keys(self) -> Keys:

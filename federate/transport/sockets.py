@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import random
 import socket as ip
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import zmq
@@ -48,15 +48,19 @@ def bind(socket: Socket, address: str) -> Address:
     return Address(socket.getsockopt_string(zmq.LAST_ENDPOINT), keys)
 
 
-def bind_inbox(socket: Socket, rti: Address, allowed: Container[str]) -> tuple[str, str | None]:
-    """Listen where the RTI's other federates can reach. Gives the address, and the public key if it needs one."""
+def bind_inbox(
+    socket: Socket, rti: Address, allowed: Container[str], ports: Sequence[int] = ()
+) -> tuple[str, str | None]:
+    """Listen where the RTI's other federates can reach. Gives the address, and the public key if it needs one.
+
+    `ports` is the order in which to try those of the range.
+    """
     if rti.keys is None:
         return bind(socket, ANY_LOOPBACK_PORT), None
     secret = new_secret()  # its own, so that nothing meant for an earlier holder of the port can arrive
     _demand_keys(socket, secret, allowed)
     here, (lowest, highest) = address_towards(rti.host), rti.keys.inbox_ports
-    ports = range(lowest, highest + 1)
-    for port in random.sample(ports, len(ports)):
+    for port in ports or random.sample(range(lowest, highest + 1), highest + 1 - lowest):
         with contextlib.suppress(zmq.ZMQError):
             socket.bind(f"tcp://{here}:{port}")
             return f"tcp://{here}:{port}", public_of(secret)

@@ -1,0 +1,89 @@
+"""The launcher's own key, the machines that it has invited, and the join files that it writes."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import typer
+from pydantic import Field
+
+from ...protocol.documents import Model, from_json
+from ...protocol.errors import InputError, SafsimError
+from ...protocol.files import check_output, read_text
+from ...protocol.messages import Name
+from ...protocol.ports import STANDBY_PORT
+from ..transport.keys import KEY_FILE_BYTES, Address, Key, SecretKey, check_private, new_secret, public_of
+
+INVITED_LIMIT = 512
+
+
+def home_folder() -> Path:
+    """Where this user's keys and spooled observations are kept."""
+    return Path(os.environ.get("SAFSIM_HOME") or typer.get_app_dir("safsim", roaming=False)).absolute()
+
+
+class Keyring(Model):
+    version: Literal[1] = 1
+    secret_key: SecretKey
+    invited: Annotated[dict[Name, Key], Field(max_length=INVITED_LIMIT)] = Field(default={})  # public
+
+    @classmethod
+    def open(cls) -> Self:
+        """This user's, which the first call makes."""
+        if not (path := _keyring_path()).exists():
+            cls(secret_key=new_secret()).save()
+        check_private(path)
+        return from_json(cls, read_text(path, KEY_FILE_BYTES), path)
+
+    def save(self) -> None:
+        _write_private(_keyring_path(), self.model_dump_json(indent=1))
+
+    def invite(self, name: str, public_key: str) -> Self:
+        invited = {**self.invited, name: public_key}
+        if len(invited) > INVITED_LIMIT:
+            raise SafsimError(f"{INVITED_LIMIT} machines are invited already; revoke some")
+        return self.model_copy(update={"invited": invited})
+
+    def revoke(self, name: str) -> Self:
+        if name not in self.invited:
+            raise SafsimError(f"{name!r} is not among the invited machines ({', '.join(self.invited) or 'none'})")
+        return self.model_copy(update={"invited": {each: key for each, key in self.invited.items() if each != name}})
+
+    @property
+    def public_key(self) -> str:
+        return public_of(self.secret_key)
+
+
+def write_join_file(path: Path, name: str, address: Address, standby_port: int = STANDBY_PORT) -> None:
+    """Z85 has no quotation mark or backslash, so a key needs no escaping."""
+    assert address.keys
+    lines = (
+        "# This holds a secret key. Whoever can read it can join this launcher's exercises.",
+        'format = "safsim-join"',
+        "version = 1",
+        f'name = "{name}"',
+        f'address = "{address}"',
+        f"inbox_ports = {list(address.keys.inbox_ports)}",
+        f"standby_port = {standby_port}",
+        f'launcher_key = "{address.keys.launcher_key}"',
+        f'secret_key = "{address.keys.secret_key}"',
+    )
+    _write_private(path, "\n".join(lines) + "\n")
+
+
+def _keyring_path() -> Path:
+    return home_folder() / "keys.json"
+
+
+def _write_private(path: Path, text: str) -> None:
+    """Whole or not at all, and at no moment readable by others: a temporary file is its owner's alone."""
+    check_output(path, overwrite=True)
+    try:
+        with tempfile.NamedTemporaryFile("wb", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        Path(file.name).replace(path)
+    except OSError as error:
+        raise InputError(path, f"cannot be written ({error.strerror})") from None

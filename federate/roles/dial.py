@@ -1,0 +1,40 @@
+"""What ssh is to other hosts, for one that runs the standing command: it carries orders there and reports back."""
+
+import queue
+import threading
+from typing import Any
+
+import msgpack
+import zmq
+
+from ...protocol.errors import SafsimError
+from ..launch.orders import CONNECT_S
+from ..launch.standby import CLOSE, OPEN, RELAY_S
+from ..transport.keys import Address
+from ..transport.sockets import NOW, call, open_socket, receive
+from .tether import Tether
+
+LINGER_MS = 1000  # for the last orders to go out
+
+
+def play(tether: Tether, address: Address, host_key: str) -> dict[str, Any]:
+    outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def take_orders() -> None:
+        for order in tether.later_orders():
+            outgoing.put(msgpack.packb(order) or b"")
+        outgoing.put(CLOSE)
+
+    with zmq.Context() as context, open_socket(context, zmq.DEALER) as socket:
+        if not call(socket, address, host_key, CONNECT_S):
+            raise SafsimError(f"nothing answers at {address}; start `safsim standby` there, and open that port to here")
+        tether.on_stop = lambda: None
+        threading.Thread(target=take_orders, daemon=True).start()
+        socket.send(order := OPEN, NOW)
+        while order != CLOSE:
+            if socket.poll(round(RELAY_S * 1000)):
+                tether.report(*msgpack.unpackb(receive(socket)[0].bytes))
+            while not outgoing.empty():
+                socket.send(order := outgoing.get(), NOW)
+        socket.linger = LINGER_MS
+    return {}
