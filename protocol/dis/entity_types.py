@@ -1,5 +1,6 @@
 """What an entity type says about a body. The numbers are those of SISO-REF-010; the sizes are typical, not listed."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -40,6 +41,12 @@ def kind_of(types: np.ndarray) -> np.ndarray:
 
 def domain_of(types: np.ndarray) -> np.ndarray:
     return types >> 48 & 0xFF
+
+
+def is_of(types: np.ndarray, kinds: Sequence[Kind], domains: Sequence[Domain] = ()) -> np.ndarray:
+    """Whether each is of one of the kinds, and of one of the domains if any are given."""
+    matches = np.isin(kind_of(types), [KINDS.index(kind) for kind in kinds])
+    return matches & np.isin(domain_of(types), [DOMAINS.index(domain) for domain in domains]) if domains else matches
 
 
 def is_on_land(types: np.ndarray) -> np.ndarray:
