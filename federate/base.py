@@ -1,47 +1,43 @@
 """The base class of every federate. docs/federation.md shows how to write one."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from ..protocol import messages
-from ..protocol.classes import OBSERVATIONS, Batch, ObjectClass, RecordClass
+from ..protocol.areas import Area
+from ..protocol.classes import OBSERVATIONS, Handover, ObjectClass, RecordClass
 from ..protocol.errors import InputError, SafsimError
-from ..protocol.messages import Acknowledge, Command, Member, Operator
+from ..protocol.messages import Acknowledge, Command, Member, Query, Take, Transfer
 from ..protocol.observation import STEP_S
+from ..protocol.records import REMOVED
+from .hooks import Hooks
 from .logs import Faults
 from .transport.connection import Connection
+from .transport.reflection import LastHeard
 from .transport.session import RtiLost, WasEvicted
-from .transport.streams import Kept, Streams
+from .transport.streams import Kept, Safekeeping, Streams
 
 PATIENCE_S = 30.0  # how long the RTI may be silent before a federate stops
 WIND_DOWN_S = 1.5  # how long, at the end, observations get to reach the recorder's disk
-KEPT_LIMIT = 500_000  # observations that wait in memory for a recorder
 
 
-class Federate:
+class Federate(Hooks):
     """A member of an exercise. Declare what it publishes and subscribes to, override `step`, and call `run`.
 
     `with Federate(address, name) as federate:` joins without taking part in time, which is enough to give commands.
     """
 
-    publishes: Sequence[RecordClass] = ()
-    subscribes: Sequence[RecordClass] = ()
-    obeys: Sequence[type[Command]] = ()
-    sync_points: Sequence[str] = ()  # these are not passed until this federate has reached them
-    operators: Sequence[Operator] = ()  # who drives its entities; set it in `prepare` at the latest
-    keeps_objects = True  # False saves the work behind `objects`, for one that only uses `receive`
-    skips_late_steps = False  # in real time, go straight to the present instead of catching up step by step
-    stores = False  # it puts observations on disk, and then calls `confirm_stored`
-    spool_folder = Path()  # where observations go that no recorder has confirmed
-
     lockstep: bool
     scenario: str  # the exercise's, as JSON
+    run_number: int  # from 1, and one more after each reset
+    exercise = 0  # a random number that names this run
 
     def __init__(self, address: str, name: str, *, patience_s: float = PATIENCE_S) -> None:
         self.address, self.name = address, name
@@ -56,38 +52,7 @@ class Federate:
         self._passed: set[str] = set()
         self._answers: dict[int, Acknowledge | None] = {}  # to `ask`
         self._stepping = self._resigning = False
-
-    # What a subclass overrides
-
-    def prepare(self) -> None:
-        """Called once, after joining and before any step. Do slow set-up here."""
-
-    def step(self) -> None:
-        """Called for each step of 0.1 s. Publish the state of `self.time`, having seen that of the step before."""
-
-    def receive(self, record_class: RecordClass, batch: Batch) -> None:
-        """Called before `step` with each batch that has arrived, in the order of their senders' names."""
-
-    def obey(self, command: Command) -> int | None:
-        """Carry out a command, before the `step` that it names. Give the entity concerned, or raise `SafsimError`."""
-        raise SafsimError(f"{self.name} does not know how to {command.kind}")
-
-    def acknowledged(self, answer: Acknowledge) -> None:
-        """Called with the answer to each command given by `send`."""
-
-    def synchronised(self, label: str) -> None:
-        """Called when everyone who declared a synchronisation point has reached it."""
-
-    def idle(self) -> None:
-        """Called at least ten times a second while waiting for a step, and while winding down."""
-
-    def rejoined(self) -> None:
-        """Called after an eviction. Everyone has dropped this federate's objects."""
-
-    def finish(self) -> None:
-        """Called once when `run` ends, whatever ended it."""
-
-    # What it calls
+        self._area: Area | None = None
 
     @property
     def time(self) -> float:
@@ -97,6 +62,25 @@ class Federate:
     @property
     def members(self) -> list[Member]:
         return list(self._connection.session.members.values())
+
+    @property
+    def member_id(self) -> int:
+        return self._connection.id
+
+    @property
+    def frozen(self) -> bool:
+        """Real time: whether the exercise's clock is standing."""
+        return not self._stepping and self._connection.is_halted
+
+    @property
+    def safekeeping(self) -> Safekeeping:
+        """How far its observations are on a recorder's disk."""
+        return self._kept.safekeeping()
+
+    def clock(self) -> float:
+        """Real time: the exercise's clock in seconds, also between steps. Any thread may call this."""
+        session = self._connection.session
+        return min(session.clock(), pace.last_step) * STEP_S if (pace := session.pace) else 0.0
 
     def publish(self, record_class: RecordClass, records: np.ndarray) -> None:
         """Of an object class, give all that you own: what needs sending is worked out here."""
@@ -109,7 +93,22 @@ class Federate:
         """Everybody else's objects as of the step before: exact in lockstep, dead-reckoned in real time."""
         if (reflection := self._connection.reflections.get(object_class)) is None:
             raise SafsimError(f"the class {object_class.name} is not among the object classes in `subscribes`")
-        return reflection.at(max(self.now - 1, 0) * STEP_S)
+        return reflection.at(self.clock() if self.frozen else max(self.now - 1, 0) * STEP_S)
+
+    def watch(self, x: ArrayLike, y: ArrayLike, radius: float) -> None:
+        """Be sent only the entities near these places. Some that are further off come too. An infinite radius: all."""
+        area = Area.around(x, y, radius) if radius < math.inf else None
+        if area != self._area:
+            self._area = self._connection.entities.area = area
+            self._connection.session.send(messages.Watch(area=area))
+
+    def hand_over(self, handover: Handover, to: Member) -> None:
+        """Make entities another's from the next step on. Publish them in this step, and not again."""
+        self._connection.custody.give(handover, to.id, self.now + 1)
+
+    def checkpoint(self, handovers: Sequence[Handover], whole: bool = True) -> None:
+        """For a SAF: what its heir is to get, either of all that it owns or of those entities that have changed."""
+        self._connection.custody.checkpoint(handovers, whole)
 
     def send(self, command: Command) -> int:
         """Give a command. Returns the `request` that its acknowledgement will carry."""
@@ -120,6 +119,8 @@ class Federate:
     def ask(self, command: Command) -> Acknowledge:
         """Give a command and wait for its acknowledgement. Within a step, use `send`."""
         self._refuse_within_step("ask", "send")
+        if self._is_reset():
+            self._join_again()
         request = self.send(command)
         self._answers[request] = None
         self._wait_until(lambda: self._answers[request] is not None)
@@ -137,9 +138,9 @@ class Federate:
         self.reach(label)
         self._wait_until(lambda: label in self._passed)
 
-    def confirm_stored(self) -> None:
+    def confirm_stored(self, last: bool = False) -> None:
         """From `step` or `idle`: tell their senders that all observations received so far are on disk."""
-        self._connection.inbox.confirm_stored()
+        self._connection.inbox.confirm_stored(last)
 
     def resign(self) -> None:
         """Leave the exercise after the present step. Any thread may call this."""
@@ -150,11 +151,18 @@ class Federate:
         with self:
             try:
                 self.prepare()
+                prepared = set(self._reached), set(self._passed)
                 while not self._take_part():
-                    self._connection.close()
-                    self._join()
-                    self.faults.note("evictions", "was evicted, and has joined again")
-                    self.rejoined()
+                    run_number = self.run_number
+                    self._join_again()
+                    if self.run_number == run_number:
+                        self.faults.note("evictions", "was evicted, and has joined again")
+                        self._reach_again()
+                        self.rejoined()
+                    else:
+                        self._reached, self._passed = map(set, prepared)
+                        self._reach_again()
+                        self.restarted()
             finally:
                 try:
                     self._spool()
@@ -177,25 +185,50 @@ class Federate:
                 subscribes=(*(each.name for each in self.subscribes), *(each.kind for each in self.obeys)),
                 sync_points=tuple(self.sync_points),
                 stores=self.stores,
+                exact=self.exact_states,
+                rank=self.rank,
             )
         except ValidationError as error:
             raise InputError(f"federate {self.name!r}", messages.first_problem(error)) from None
         self._commands.clear()
-        self._connection = Connection(self.address, self._patience_s, self.faults)
+        connection = Connection(self.address, self._patience_s, self.faults)
         try:
-            welcome = self._connection.join(profile, self.publishes, self.subscribes, self._kept, self._streams)
+            welcome = connection.join(profile, (*self.publishes, *self.subscribes))
+            if self.exercise not in (0, welcome.exercise):
+                self._spool()
+                self._kept, self._streams, self.now = Kept(), Streams(self.faults), -1
+            connection.open(self.publishes, self.subscribes, self._kept, self._streams)
+            connection.reflect(self.subscribes if self.keeps_objects else ())
         except BaseException:
-            self._connection.close()
+            connection.close()
             raise
+        self._connection, self._area, self.ending = connection, None, False
+        self.run_number, self.exercise = welcome.run, welcome.exercise
         self.lockstep, self.scenario = welcome.lockstep, welcome.scenario
-        self._connection.reflect(self.subscribes if self.keeps_objects else ())
-        for label in self._reached - self._passed:
+
+    def _join_again(self) -> None:
+        before, exercise = self._connection, self.exercise
+        own = before.outbox.entities
+        own = LastHeard(own[own["flags"] & REMOVED == 0], self.time)
+        if self._is_reset():
+            before.resign(again=True)
+        before.close()
+        self._join()
+        if self.exercise == exercise:
+            self._connection.entities.remains[before.id] = own  # with no other SAF, it is its own heir
+
+    def _reach_again(self) -> None:
+        for label in list(self._reached):
             self.reach(label)
 
+    def _is_reset(self) -> bool:
+        end = self._connection.session.end
+        return end is not None and end.again and not self._resigning
+
     def _take_part(self) -> bool:
-        """Step until the end. False if an eviction came first."""
+        """Step until the end. False if an eviction came first, or another run follows."""
         connection = self._connection
-        connection.session.send(messages.Ready(operators=tuple(self.operators)))
+        self._announce()
         try:
             while (step := self._await_step()) is not None:
                 self._run_step(step)
@@ -209,7 +242,11 @@ class Federate:
             self._wind_down()
             raise
         self._wind_down()
-        return True
+        return not self._is_reset()
+
+    def _announce(self) -> None:
+        self._announced = self.operators
+        self._connection.session.send(messages.Ready(operators=tuple(self.operators)))
 
     def _await_step(self) -> int | None:
         if self._resigning:
@@ -219,28 +256,48 @@ class Federate:
         return self._connection.await_deadline(self._carry_on, self.skips_late_steps)
 
     def _carry_on(self) -> bool:
+        connection = self._connection
+        if connection.session.events:
+            self._dispatch_untimed()
+        if connection.is_halted:
+            self._take_in()
+            connection.outbox.send_snapshots(max(self.now, 0))
         self.idle()
+        if self.operators is not self._announced:
+            self._announce()
+        if connection.is_report_due():
+            connection.report(self.notes())
         return not self._resigning
+
+    def _take_in(self) -> None:
+        for _, record_class, batch in self._connection.collect():
+            self.receive(record_class, batch)
 
     def _run_step(self, step: int) -> None:
         self.now, self._stepping = step, True
         connection = self._connection
         events = connection.session.take_events()  # first, because collecting may bring in those of the next step
-        for _, record_class, batch in connection.collect():
-            self.receive(record_class, batch)
+        self._take_in()
         self._dispatch(events)
-        if self._commands:
-            self._obey_what_is_due()
+        if connection.custody.arrived:
+            self._adopt_what_is_due()
+        transfers = self._obey_what_is_due() if self._commands else ()
         self.step()
+        for transfer in transfers:
+            self._transfer(transfer)
         connection.outbox.send_snapshots(step)
         self._stepping = False
-        if len(self._kept) > KEPT_LIMIT:
+        if self._kept.is_full:
             self._spool()
 
     def _dispatch(self, events: Sequence[messages.Message]) -> None:
         for event in events:
-            if isinstance(event, Command):
+            if isinstance(event, Query):
+                self._obey(event)
+            elif isinstance(event, Command):
                 self._commands.append(event)
+            elif isinstance(event, Take):
+                self._connection.custody.arrived.append(event)
             elif isinstance(event, Acknowledge):
                 if event.request in self._answers:
                     self._answers[event.request] = event
@@ -250,15 +307,62 @@ class Federate:
                 self._passed.add(event.label)
                 self.synchronised(event.label)
 
-    def _obey_what_is_due(self) -> None:
+    def _dispatch_untimed(self) -> None:
+        """Between steps. The rest wait for the next, so that lockstep does not depend on when they came."""
+        session = self._connection.session
+        events = session.take_events()
+        session.events += [event for event in events if not isinstance(event, Query | Acknowledge)]
+        self._dispatch([event for event in events if isinstance(event, Query | Acknowledge)])
+
+    def _obey_what_is_due(self) -> list[Transfer]:
+        """Gives the transfers, which come after the step."""
         due = [command for command in self._commands if command.step <= self.now]
         self._commands = [command for command in self._commands if command.step > self.now]
         for command in due:
+            if not isinstance(command, Transfer):
+                self._obey(command)
+        return [command for command in due if isinstance(command, Transfer)]
+
+    def _obey(self, command: Command) -> None:
+        try:
+            self._answer(command.request, self.obey(command))
+        except SafsimError as refusal:
+            self._answer(command.request, refusal)
+
+    def _transfer(self, transfer: Transfer) -> None:
+        session = self._connection.session
+        named = (member.id for member in self.members if member.name == transfer.to)
+        try:
+            if transfer.to is None and self.rank is not None:
+                raise SafsimError(f"no station holds an entity {transfer.entity}")
+            if (taker := next(named, None) if transfer.to else session.members[self.member_id].heir) is None:
+                raise SafsimError(f"there is no {transfer.to or 'SAF'} to take it over")
+            self._connection.custody.give(self.release(transfer.entity), taker, self.now + 1, transfer.request)
+        except SafsimError as refusal:
+            self._answer(transfer.request, refusal)
+
+    def _adopt_what_is_due(self) -> None:
+        custody = self._connection.custody
+        for take, handover in custody.take_due(self.now):
             try:
-                answer = Acknowledge(request=command.request, done=True, step=self.now, entity=self.obey(command))
+                self.adopt(handover)
+                outcome = int(handover.states["id"][0]) if len(handover.states) else None
             except SafsimError as refusal:
-                answer = Acknowledge(request=command.request, done=False, reason=str(refusal)[:4096])
-            self._connection.session.send(answer)
+                outcome, heir = refusal, self._connection.session.members[self.member_id].heir
+                if heir is not None and self.rank is None:
+                    custody.give(handover, heir, self.now + 1)
+                else:
+                    self.faults.note("refused entities", f"could not adopt entities: {refusal}", len(handover.states))
+            if take.request:
+                self._answer(take.request, outcome)
+
+    def _answer(self, request: int, outcome: int | str | SafsimError | None) -> None:
+        if isinstance(outcome, SafsimError):
+            answer = Acknowledge(request=request, done=False, reason=str(outcome)[:4096])
+        else:
+            entity, text = (None, outcome) if isinstance(outcome, str) else (outcome, "")
+            answer = Acknowledge(request=request, done=True, step=max(self.now, 0), entity=entity, text=text)
+        self._connection.session.send(answer)
 
     def _refuse_within_step(self, method: str, instead: str) -> None:
         if self._stepping:
@@ -278,8 +382,7 @@ class Federate:
             if end := connection.session.end:
                 connection.inbox.read_through(end.expect, WIND_DOWN_S / 2)
             while True:
-                for _, record_class, batch in connection.collect():
-                    self.receive(record_class, batch)
+                self._take_in()
                 self._dispatch(connection.session.take_events())
                 connection.outbox.send_snapshots(max(self.now, 0))
                 self.idle()
@@ -288,11 +391,11 @@ class Federate:
                 connection.session.listen(0.005)
 
     def _owes_observations(self) -> bool:
-        return len(self._kept) > 0 and self._connection.outbox.has_recorder()
+        return self._kept.is_awaited()
 
     def _awaits_observations(self) -> bool:
         others = (member for member in self.members if member.ready and member.name != self.name)
         return self.stores and any(OBSERVATIONS.name in member.publishes for member in others)
 
     def _spool(self) -> None:
-        self._kept.spool(self.spool_folder, self.name, self.scenario, self.operators, max(self.now, 0))
+        self._kept.spool(self.spool_folder, self.name, self.scenario, self.exercise, self.operators, self.now)

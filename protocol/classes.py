@@ -27,7 +27,7 @@ class RecordClass:
         self.dtype = np.dtype([(field, given[field].newbyteorder("<")) for field in given.names])
         self.layout = ",".join(_describe(field, given[field]) for field in given.names)
 
-    def unpack(self, data: bytes | memoryview) -> np.ndarray:
+    def unpack(self, data: bytes | bytearray | memoryview) -> np.ndarray:
         """The records in these bytes, uncopied."""
         if len(data) % self.dtype.itemsize:
             raise Malformed(f"{len(data)} bytes is not a whole number of {self.name} records")
@@ -55,6 +55,16 @@ class Batch(NamedTuple):
     records: np.ndarray
     snapshot: bool = False  # all of the sender's objects, not only those that changed
     sender: str = ""
+    stream: int = 0  # observations only: the id that the sender had when it first joined
+    first: int = 0  # observations only: how many records of that stream came before these
+    missed: int = 0  # messages from this sender that were lost just before this one
+
+
+class Handover(NamedTuple):
+    """Entities on their way to another owner."""
+
+    states: np.ndarray
+    luggage: bytes = b""  # what else a SAF knows of them; any other owner gives it back unchanged
 
 
 def _describe(name: str, field: np.dtype) -> str:

@@ -4,14 +4,17 @@ import math
 
 import numpy as np
 
+from .areas import CELL_M, Area
 from .jit import kernel, scalar
 from .records import ENTITY_STATE, REMOVED, WHOLE_STATE
+from .tables import find, pick
 
 POSITION_THRESHOLD_M = 1.0  # these three are the usual DIS defaults
 HEADING_THRESHOLD_RAD = math.radians(3.0)
 HEARTBEAT_S = 5.0
 SPEED_THRESHOLD_M_S = 0.5  # a follower must hear of braking well before it amounts to a metre
 TIMEOUT_S = 2.4 * HEARTBEAT_S
+MOST_UNMERGED = 256  # messages
 
 
 def extrapolate(states: np.ndarray, time: float) -> np.ndarray:
@@ -28,9 +31,9 @@ class Sender:
         self.heard = np.zeros(0, ENTITY_STATE)
 
     def due(self, states: np.ndarray) -> np.ndarray:
-        """The states that are new, past a threshold, changed in what neighbours act on, or owed a heartbeat."""
+        """Those that are new, past a threshold, in another cell, changed in what others use, or owed a heartbeat."""
         if not np.array_equal(self.heard["id"], states["id"]):
-            known, rows = _find(self.heard["id"], states["id"])
+            known, rows = find(self.heard["id"], states["id"])
             heard = np.zeros(len(states), ENTITY_STATE)
             heard["id"], heard["time"] = states["id"], -np.inf
             heard.view(WHOLE_STATE)[known] = self.heard.view(WHOLE_STATE)[rows]
@@ -43,41 +46,69 @@ class Sender:
 
 
 class Receiver:
-    """The newest state heard of each remote entity, until it is removed or times out."""
+    """The newest state heard of each remote entity, from whichever sender, until it is removed or times out."""
 
     def __init__(self) -> None:
-        self._newest = np.zeros(0, ENTITY_STATE)  # in order of id
+        self._newest = np.zeros(0, ENTITY_STATE)  # in order of id; a removal stays, so that nothing older undoes it
+        self._senders = np.zeros(0, np.int64)
+        self._unmerged: list[tuple[np.ndarray, int]] = []
+        self._dropped: list[int] = []
         self.timed_out = 0
 
-    def hear(self, states: np.ndarray) -> None:
+    def hear(self, states: np.ndarray, sender: int = 0) -> None:
         """Take in one message's states. One older than what is already known of its entity is ignored."""
-        known, rows = _find(self._newest["id"], states["id"])
+        self._unmerged.append((states, sender))
+        if len(self._unmerged) > MOST_UNMERGED:
+            self._merge()
+
+    def drop(self, sender: int) -> None:
+        """Forget the entities that were last heard of from this sender."""
+        self._unmerged = [each for each in self._unmerged if each[1] != sender]
+        self._dropped.append(sender)
+
+    def at(self, time: float, area: Area | None = None) -> np.ndarray:
+        """Every live entity that was last heard of in the area, dead-reckoned to `time`, in order of id."""
+        self._merge()
+        if (silent := time - self._newest["time"] > TIMEOUT_S).any():
+            self.timed_out += int(np.count_nonzero(self._newest["flags"][silent] & REMOVED == 0))
+            self._keep(~silent)
+        return self._live(area.holds(self._newest["x"], self._newest["y"]) if area else True, time)
+
+    def of(self, sender: int, time: float) -> np.ndarray:
+        self._merge()
+        return self._live(self._senders == sender, time)
+
+    def _live(self, wanted: np.ndarray | bool, time: float) -> np.ndarray:
+        states = pick(self._newest, (self._newest["flags"] & REMOVED == 0) & wanted)
+        _extrapolate(states, float(time))
+        return states
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self._newest, self._senders = pick(self._newest, rows), self._senders[rows]
+
+    def _merge(self) -> None:
+        """All of a step's messages together, since a new entity means copying the whole table."""
+        if self._dropped:
+            self._keep(~np.isin(self._senders, self._dropped))
+            self._dropped = []
+        if not self._unmerged:
+            return
+        parts, self._unmerged = self._unmerged, []
+        states = np.concatenate([each.view(WHOLE_STATE) for each, _ in parts]).view(ENTITY_STATE)
+        senders = np.repeat([sender for _, sender in parts], [len(each) for each, _ in parts])
+        order = np.lexsort((states["time"], states["id"]))
+        ids = states["id"][order]
+        order = order[np.append(ids[1:] != ids[:-1], True)[: len(ids)]]
+        states, senders = pick(states, order), senders[order]
+
+        known, rows = find(self._newest["id"], states["id"])
         newer = states["time"][known] >= self._newest["time"][rows]
         self._newest.view(WHOLE_STATE)[rows[newer]] = states.view(WHOLE_STATE)[known][newer]
+        self._senders[rows[newer]] = senders[known][newer]
         if not known.all():
-            merged = np.concatenate([self._newest.view(WHOLE_STATE), states.view(WHOLE_STATE)[~known]])
-            _, order = np.unique(merged.view(ENTITY_STATE)["id"], return_index=True)
-            self._newest = merged[order].view(ENTITY_STATE)
-
-    def at(self, time: float) -> np.ndarray:
-        """Every live entity, dead-reckoned to `time`, in order of id."""
-        removed = self._newest["flags"] & REMOVED != 0
-        silent = time - self._newest["time"] > TIMEOUT_S
-        if (removed | silent).any():
-            self.timed_out += int(np.count_nonzero(silent & ~removed))
-            self._newest = self._newest.view(WHOLE_STATE)[~(removed | silent)].view(ENTITY_STATE)
-        return extrapolate(self._newest, time)
-
-
-def _find(known_ids: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `ids` are known, and the rows of those that are."""
-    if not len(known_ids):
-        return np.zeros(len(ids), np.bool_), np.zeros(0, np.intp)
-    known_ids = np.ascontiguousarray(known_ids)
-    order = np.argsort(known_ids, kind="stable")
-    rows = order[np.searchsorted(known_ids, ids, sorter=order).clip(max=len(order) - 1)]
-    known = known_ids[rows] == ids
-    return known, rows[known]
+            places = np.searchsorted(self._newest["id"], states["id"][~known])
+            merged = np.insert(self._newest.view(WHOLE_STATE), places, states.view(WHOLE_STATE)[~known])
+            self._newest, self._senders = merged.view(ENTITY_STATE), np.insert(self._senders, places, senders[~known])
 
 
 @scalar
@@ -125,4 +156,7 @@ def _mark_due(heard: np.ndarray, states: np.ndarray, is_due: np.ndarray) -> None
             or new.claim != old.claim
             or new.lights != old.lights
             or new.flags != old.flags
+            or new.context != old.context
+            or new.x // CELL_M != old.x // CELL_M
+            or new.y // CELL_M != old.y // CELL_M
         )

@@ -22,6 +22,7 @@ EntityId = Annotated[int, Field(ge=0, lt=2**64)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Address = Annotated[str, Field(pattern=r"^tcp://[A-Za-z0-9_.-]{1,253}:[0-9]{1,5}$")]
 PublicKey = Annotated[str, Field(min_length=40, max_length=40)]  # CURVE, in Z85
+Rectangle = tuple[Finite, Finite, Finite, Finite]  # m: west, south, east and north
 Marks = tuple[tuple[Count, Count], ...]  # pairs of a peer's id and the last sequence number on the link with it
 
 KINDS: dict[str, type["Message"]] = {}
@@ -70,12 +71,16 @@ class Profile(_Fields):
     subscribes: tuple[Name, ...] = ()
     sync_points: tuple[Name, ...] = ()
     stores: bool = False  # it puts observations on disk, and says so to their senders
+    exact: bool = False  # in real time, it wants every entity's state in every step
+    rank: Count | None = None  # a SAF's place among the SAFs
 
 
 class Member(Profile):
     id: Count  # never reused, so a federate that rejoins is a new sender
     ready: bool = False
     operators: tuple[Operator, ...] = ()
+    area: Rectangle | None = None  # it wants only the entities in here
+    heir: Count | None = None  # the SAF that would adopt its entities
 
 
 # Membership
@@ -91,6 +96,8 @@ class Welcome(Message):
     id: Count
     lockstep: bool
     scenario: str
+    run: Count = 1  # one more after each reset
+    exercise: Count = 0  # a random number that names this run
     allowed: tuple[PublicKey, ...] = ()  # whom every inbox lets in
 
 
@@ -111,8 +118,14 @@ class Ready(Message):
 
 
 @_on_the_wire
+class Watch(Message):
+    area: Rectangle | None = None
+
+
+@_on_the_wire
 class Resign(Message):
     sent: Marks = ()
+    again: bool = False  # it will join the next run
 
 
 @_on_the_wire
@@ -171,6 +184,27 @@ class Advance(Message):
 @_on_the_wire
 class End(Message):
     expect: Marks = ()
+    again: bool = False  # another run follows
+
+
+@_on_the_wire
+class Report(Message):
+    """How a federate is doing. In real time the RTI answers with a lease."""
+
+    step: Step
+    sent_at: Finite  # s, by the federate's own clock
+    entities: Count = 0
+    faults: dict[Text, Count] = Field(default_factory=dict)
+    notes: tuple[Text, ...] = ()
+
+
+@_on_the_wire
+class Lease(Message):
+    """Nobody else will be given the federate's entities before this step."""
+
+    through: Step
+    sent_at: Finite  # the report's
+    time: Finite | None = None  # s on the exercise's clock, unless that is standing
 
 
 # Commands
@@ -181,6 +215,10 @@ class Command(Message):
 
     request: Count = 0  # the sender's number for it, which the acknowledgement repeats
     step: Step = 0
+
+
+class Query(Command):
+    """A command that changes no entity, and so is obeyed at once, even while time is frozen."""
 
 
 @_on_the_wire
@@ -238,7 +276,7 @@ class Route(Command):
 
 
 @_on_the_wire
-class Describe(Command):
+class Describe(Query):
     """Answered with the text of the agent that drives a SAF vehicle."""
 
     entity: EntityId
@@ -253,14 +291,14 @@ class Transfer(Command):
 
 
 @_on_the_wire
-class Learn(Command):
+class Learn(Query):
     """Learn the next version of an agent from all that an entity's operator has driven."""
 
     entity: EntityId
 
 
 @_on_the_wire
-class Fetch(Command):
+class Fetch(Query):
     """Answered with the text of a learned agent, or of its report."""
 
     entity: EntityId
@@ -269,7 +307,7 @@ class Fetch(Command):
 
 
 @_on_the_wire
-class Seek(Command):
+class Seek(Query):
     """Change where a replay is in its recording, or how fast it plays."""
 
     time: Finite | None = None  # s of the recording
@@ -308,6 +346,35 @@ class Acknowledge(Message):
     health: Health | None = None
 
 
+# Ownership
+
+
+class Parcel(_Fields):
+    states: bytes  # packed entity states
+    luggage: bytes = b""  # what else an owner needs of those entities, and maybe of others
+
+
+@_on_the_wire
+class Give(Message, Parcel):
+    to: Count
+    step: Step  # the first in which they are the new owner's
+    request: Count = 0  # of the transfer that asked for it
+
+
+@_on_the_wire
+class Take(Message, Parcel):
+    step: Step = 0
+    request: Count = 0  # of a transfer, which the new owner acknowledges
+    left_by: Count | None = None  # they are from the checkpoints of this federate, which has gone
+    left_after: Step = 0  # the last step that it finished
+
+
+@_on_the_wire
+class Checkpoint(Message, Parcel):
+    taken: Count = 0  # how many takes the sender has acted on
+    completes: Count = 0  # the last so many checkpoints, with this one, hold all that the sender owns
+
+
 # From one federate straight to another
 
 
@@ -337,6 +404,7 @@ class Stored(LinkMessage):
     """So many records of the receiver's stream of observations are on disk."""
 
     count: Count
+    last: bool = False  # this recorder is being stopped on purpose, so keep nothing more for it
 
 
 def encode(message: Message) -> bytes:

@@ -67,8 +67,8 @@ class Routes:
             raise MapError(f"{where}[2]", "no road leads there from the place before")
         return self._start(lane, candidates[lane], goal)
 
-    def add_goals(self, places: Sequence[Place], where: str, first_number: int = 1) -> int:
-        """The first of a chain of goals that ends with leaving the exercise."""
+    def add_goals(self, places: Sequence[Place], where: str, first_number: int = 1, then: int = LEAVE) -> int:
+        """The first of a chain of goals, after which a vehicle is to LEAVE the exercise or ROAM."""
         first = len(self.goals)
         rows = self._approach_rows(places, where, first_number)
         for number, (before, row) in enumerate(itertools.pairwise(rows), first_number + 1):
@@ -77,7 +77,7 @@ class Routes:
         for before, row in zip(rows[-2::-1], rows[:0:-1], strict=True):
             self._keep_arrivals(before, np.isfinite(row["cost"]))
         following = [(goal + 1, goal + 2) for goal in range(first, first + len(rows) - 1)]
-        self._append([*following, (LEAVE, LEAVE)], rows)
+        self._append([*following, (then, then + 1)], rows)
         return first
 
     def add_places(self, places: Sequence[Place], where: str) -> range:

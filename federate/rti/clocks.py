@@ -36,6 +36,14 @@ class Clock(ABC):
     def horizon(self) -> int:
         return min(self._frozen_at, self.last_step)
 
+    @property
+    def is_frozen(self) -> bool:
+        return self.step >= self._frozen_at
+
+    def running_time(self) -> float | None:
+        """Real time: what the exercise's clock reads, unless it is standing."""
+        return None
+
     def resume(self) -> int:
         self._set_horizon(ENDLESS, self.last_step)
         return self.step + 1
@@ -100,9 +108,13 @@ class RealTime(Clock):
             self._release_commands(0)
             self._set_origin(0.0)
         self.step = self._step_due()
-        self._release_commands(self.step + 2)  # early, so that they arrive before their step
+        self._release_commands(min(self.step + 2, self.horizon + 1))  # early, so that they arrive before their step
         if self.step == self.last_step:
             self._start_grace()
+
+    def running_time(self) -> float | None:
+        now = self._time()
+        return now if 0.0 < now < self.horizon * STEP_S else None
 
     def _set_horizon(self, frozen_at: int, last_step: int) -> None:
         now = self._time()

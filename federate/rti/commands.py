@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...protocol.messages import Acknowledge, Command
+from ...protocol.messages import Acknowledge, Command, Query, Transfer
 from .members import Members, Seat
 
 WAITING_LIMIT = 1024
@@ -32,6 +32,8 @@ class Commands:
         order = _Order(command, sender, answer)
         if len(self._waiting) + len(self._sent) >= WAITING_LIMIT:
             order.refuse(f"{WAITING_LIMIT} commands are already waiting")
+        elif isinstance(command, Query):
+            self._pass_on(order)
         else:
             self._waiting.append(order)
 
@@ -42,15 +44,14 @@ class Commands:
         due = [order for order in self._waiting if order.command.step <= step]
         self._waiting = [order for order in self._waiting if order.command.step > step]
         for order in sorted(due, key=lambda order: (order.sender, order.command.request)):
-            kind = order.command.kind
-            order.unanswered = {seat for seat in self._members if seat.member.ready and kind in seat.member.subscribes}
-            if not order.unanswered:
-                order.refuse(f"no federate obeys {kind}")
-                continue
-            ticket = next(self._tickets)
-            self._sent[ticket] = order
-            for seat in order.unanswered:
-                self._members.send(seat.route, order.command.model_copy(update={"request": ticket}))
+            self._pass_on(order, step)
+
+    def redirect(self, ticket: int, taker: Seat | None) -> None:
+        """The entity of a transfer is on its way, so the answer is its new owner's to give."""
+        if (order := self._sent.get(ticket)) and taker:
+            order.unanswered = {taker}
+        elif order:
+            self._sent.pop(ticket).refuse("its new owner has left")
 
     def acknowledge(self, seat: Seat, answer: Acknowledge) -> None:
         """The first federate that has done it answers the sender; if none has, the last to decline does."""
@@ -70,3 +71,20 @@ class Commands:
         for order in (*self._sent.values(), *self._waiting):
             order.refuse(reason)
         self._sent, self._waiting = {}, []
+
+    def _pass_on(self, order: _Order, step: int = 0) -> None:
+        """Everyone obeys it in the same step."""
+        command = order.command
+        order.unanswered = {
+            each for each in self._members if each.member.ready and command.kind in each.member.subscribes
+        }
+        if isinstance(command, Transfer) and command.to is not None:
+            if (taker := self._members.named(command.to)) not in order.unanswered:
+                return order.refuse(f"no federate named {command.to} can take an entity over")
+            order.unanswered.remove(taker)
+        if not order.unanswered:
+            return order.refuse(f"no federate obeys {command.kind}")
+        ticket = next(self._tickets)
+        self._sent[ticket] = order
+        for seat in order.unanswered:
+            self._members.send(seat.route, command.model_copy(update={"request": ticket, "step": step}))

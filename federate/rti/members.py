@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import zmq
 
-from ...protocol.messages import Join, Marks, Member, Message, Roster, Synchronised, encode
+from ...protocol.messages import Join, Marks, Member, Message, Report, Roster, Synchronised, Transfer, Vitals, encode
+from ...protocol.observation import STEP_S
 from ..transport.sockets import MORE, NOW, Socket
 
 MEMBER_LIMIT = 256
@@ -22,6 +23,7 @@ class Seat:
     unreached: set[str]  # synchronisation points
     first_step: int | None = None  # None until it takes part in time
     finished: int = -1  # its last finished step
+    report: Report | None = None  # its latest
     expect: dict[int, int] = field(default_factory=dict)  # by sender, the last sequence number that was sent to it
 
     def take_expect(self) -> Marks:
@@ -29,17 +31,27 @@ class Seat:
         self.expect.clear()
         return marks
 
+    def vitals(self, step: int) -> Vitals:
+        """The step that has begun is not yet late."""
+        late_steps = 0 if self.first_step is None else max(step - max(self.finished + 1, self.first_step), 0)
+        told = self.report.model_dump(include={"entities", "faults", "notes"}) if self.report else {}
+        return Vitals(name=self.member.name, ready=self.member.ready, lag_s=late_steps * STEP_S, **told)
+
 
 class Members:
     def __init__(self, socket: Socket, expected: Iterable[str]) -> None:
         self._socket = socket
         self._seats: dict[bytes, Seat] = {}
         self._ids = itertools.count(1)
-        self._expected = frozenset(expected)
-        self._absent = set(self._expected)
+        self.unreachable: set[Seat] = set()
+        self.expect(expected)
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Begin a run that waits for these."""
+        self._expected = frozenset(names)
+        self.absent = set(self._expected)
         self._open_points: set[str] = set()
         self._passed_points: set[str] = set()
-        self.unreachable: set[Seat] = set()
 
     def __iter__(self) -> Iterator[Seat]:
         return iter(self._seats.values())
@@ -49,6 +61,12 @@ class Members:
 
     def at(self, route: bytes) -> Seat | None:
         return self._seats.get(route)
+
+    def with_id(self, member_id: int | None) -> Seat | None:
+        return next((seat for seat in self if seat.member.id == member_id), None)
+
+    def named(self, name: str) -> Seat | None:
+        return next((seat for seat in self if seat.member.name == name), None)
 
     def objection_to(self, join: Join) -> str | None:
         if len(self) >= MEMBER_LIMIT:
@@ -64,7 +82,7 @@ class Members:
     def add(self, route: bytes, join: Join) -> Seat:
         member = Member(id=next(self._ids), **vars(join))
         seat = self._seats[route] = Seat(route, member, join.layouts, set(join.sync_points))
-        self._absent.discard(member.name)
+        self.absent.discard(member.name)
         return seat
 
     def remove(self, seat: Seat) -> None:
@@ -74,7 +92,7 @@ class Members:
     def all_ready(self) -> bool:
         """Whether somebody is ready, and every expected federate is either ready or has come and gone."""
         unready = {seat.member.name for seat in self if not seat.member.ready}
-        return not self._absent and len(unready) < len(self) and not unready & self._expected
+        return not self.absent and len(unready) < len(self) and not unready & self._expected
 
     def note_sent(self, sender: Seat, sent: Marks) -> None:
         if sent:
@@ -93,7 +111,7 @@ class Members:
 
     def pass_points(self) -> None:
         """A point is passed once every expected federate has joined, and all who declared it have reached it."""
-        if self._absent:
+        if self.absent:
             return
         for label in sorted(self._open_points.difference(*(seat.unreached for seat in self))):
             self._open_points.remove(label)
@@ -101,17 +119,31 @@ class Members:
             self.tell_all(Synchronised(label=label))
 
     def announce(self, evicted: tuple[int, ...] = ()) -> None:
+        self._name_heirs()
         self.tell_all(Roster(members=tuple(seat.member for seat in self), evicted=evicted))
 
     def tell_all(self, message: Message) -> None:
+        frame = encode(message)
         for seat in self:
-            self.send(seat.route, message)
+            self._send(seat.route, frame)
 
     def send(self, route: bytes, message: Message) -> None:
         """Send without waiting. A member whose connection has closed is noted in `unreachable`."""
+        self._send(route, encode(message))
+
+    def _name_heirs(self) -> None:
+        """Each SAF's is the next by rank, and the first is the heir of whoever else can take entities over."""
+        safs = [seat.member.id for seat in self if seat.member.ready and seat.member.rank is not None]
+        safs.sort(key={seat.member.id: seat.member.rank or 0 for seat in self}.__getitem__)
+        heirs = dict(zip(safs, safs[1:] + safs[:1], strict=True))
+        for member in (seat.member for seat in self if Transfer.kind in seat.member.subscribes):
+            heir = heirs.get(member.id, safs[0] if safs else None)
+            member.heir = None if heir == member.id else heir
+
+    def _send(self, route: bytes, frame: bytes) -> None:
         try:
             self._socket.send(route, MORE | NOW)
-            self._socket.send(encode(message), NOW)
+            self._socket.send(frame, NOW)
         except zmq.ZMQError:
             if route in self._seats:
                 self.unreachable.add(self._seats[route])

@@ -1,5 +1,7 @@
 """The RTI's loop: one socket, on which every federate has a connection."""
 
+import math
+import secrets
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,16 +10,20 @@ import zmq
 
 from ...protocol import messages
 from ...protocol.messages import ENDLESS, Acknowledge, Command, Malformed, Message, OtherVersion
+from ...protocol.observation import STEP_S
 from ..logs import Faults
 from ..transport.sockets import ANY_LOOPBACK_PORT, bind, open_socket, receive
 from .clocks import Lockstep, RealTime
 from .commands import Commands
-from .members import Members, Seat
+from .ledger import Ledger
+from .members import MEMBER_LIMIT, Members, Seat
 
 HEARTBEAT_S = 0.25
 SILENCE_S = 3.0  # a connection that answers no ping for this long is closed, and its federate evicted
 STALL_S = 10.0  # a lockstep step that takes this long is reported
 FAREWELL_S = 2.5  # how long federates get to resign after the end
+RETURN_S = 3.0  # and to join again after a reset
+LEASE_SHARE = 0.8  # of the silence that ends in eviction
 
 
 @dataclass(frozen=True)
@@ -53,46 +59,89 @@ class Rti:
         except BaseException:
             self._context.destroy()
             raise
-        self._lockstep, self._scenario = lockstep, scenario
+        self._lockstep, self._scenario, self._last_step = lockstep, scenario, last_step
+        self._lease_steps = int(silence_s * LEASE_SHARE / STEP_S)
         self._members = Members(self._socket, expect)
-        self._commands = Commands(self._members)
-        self._clock = (Lockstep if lockstep else RealTime)(self._members, last_step, self._commands.release)
         self._faults = Faults("rti")
+        self._scheduled: list[tuple[Command, Callable[[Acknowledge], None]]] = []
         self._evicted: list[str] = []
-        self._began: float | None = None
-        self._stop_wanted = self._ended = False
+        self._stop_wanted = False
         self._next_beat = 0.0
-        self._seen_step, self._seen_at = -1, 0.0
+        self._run_number = 0
+        self._begin_run()
 
     def schedule(self, command: Command, answer: Callable[[Acknowledge], None]) -> None:
-        """Before `run`: give a command of the exercise's own."""
-        self._command(command, "", answer)
+        """Before `run`: give a command of the exercise's own. It is given again after each reset."""
+        self._scheduled.append((command, lambda reply: answer(reply) if reply.done or not self._again else None))
+        self._command(command, "", self._scheduled[-1][1])
 
     def stop(self) -> None:
         """End the exercise after its present step. Any thread may call this."""
         self._stop_wanted = True
 
     def run(self, on_progress: Callable[[int], None] = lambda step: None) -> Outcome:
+        """Gives the outcome of the last run, with the evictions and faults of all."""
         try:
-            while not self._is_over():
-                self._serve(on_progress)
-                if self._began is None and self._members.all_ready():
-                    self._began = time.monotonic()
-                    on_progress(0)
-                if self._began is not None:
-                    self._clock.run()
-            seconds = 0.0 if self._began is None else time.monotonic() - self._began
-            behind = [seat.member.name for seat in self._clock.behind()]
-            if behind:
-                self._faults.note("unfinished", f"{', '.join(behind)} had not finished the last step at the end")
-            self._end(on_progress)
-            return Outcome(max(self._clock.step, 0), seconds, self._evicted, behind, dict(self._faults))
+            outcome = self._run_once(on_progress)
+            while self._again:
+                self._reset()
+                outcome = self._run_once(on_progress)
+            return outcome
         finally:
             self._context.destroy(linger=200)
 
+    def _begin_run(self) -> None:
+        self._run_number += 1
+        self._exercise = secrets.randbits(52)
+        self._commands, self._ledger = Commands(self._members), Ledger(self._members)
+        self._clock = (Lockstep if self._lockstep else RealTime)(self._members, self._last_step, self._commands.release)
+        self._began: float | None = None
+        self._ended = self._again = False
+        self._returning: list[str] = []  # those who have resigned to join the next run
+        self._early: list[tuple[bytes, messages.Join]] = []  # and their joins, until this one is over
+        self._return_by = math.inf
+        self._seen_step, self._seen_at = -1, 0.0
+
+    def _reset(self) -> None:
+        for seat in [seat for seat in self._members if seat.first_step is not None]:
+            self._leave(seat, evicted=True)
+        early, was_frozen = self._early, self._clock.is_frozen
+        self._members.expect(self._returning)
+        self._begin_run()
+        self._return_by = time.monotonic() + RETURN_S
+        if was_frozen:
+            self._clock.freeze(0)
+        for command, answer in self._scheduled:
+            self._command(command, "", answer)
+        for route, join in early:
+            self._join(route, join)
+
+    def _run_once(self, on_progress: Callable[[int], None]) -> Outcome:
+        while not self._is_over():
+            self._serve(on_progress)
+            if self._began is None and self._is_mustered():
+                self._began = time.monotonic()
+                on_progress(0)
+            if self._began is not None:
+                self._clock.run()
+        seconds = 0.0 if self._began is None else time.monotonic() - self._began
+        behind = [seat.member.name for seat in self._clock.behind()]
+        if behind and not self._again:
+            self._faults.note("unfinished", f"{', '.join(behind)} had not finished the last step at the end")
+        self._end(on_progress)
+        return Outcome(max(self._clock.step, 0), seconds, self._evicted, behind, dict(self._faults))
+
+    def _is_mustered(self) -> bool:
+        if time.monotonic() > self._return_by:
+            self._return_by = math.inf
+            self._evicted += sorted(self._members.absent)
+            self._members.absent.clear()
+            self._members.pass_points()
+        return self._members.all_ready()
+
     def _is_over(self) -> bool:
         if self._stop_wanted:
-            self._stop_wanted = False
+            self._stop_wanted = self._again = False
             self._clock.stop(0)
             if self._began is None:
                 return True
@@ -102,9 +151,9 @@ class Rti:
         self._ended = True
         self._commands.refuse_all("the exercise ended first")
         for seat in self._members:
-            self._members.send(seat.route, messages.End(expect=seat.take_expect()))
+            self._members.send(seat.route, messages.End(expect=seat.take_expect(), again=self._again))
         deadline = time.monotonic() + FAREWELL_S
-        while self._members and time.monotonic() < deadline:
+        while any(seat.member.ready or not self._again for seat in self._members) and time.monotonic() < deadline:
             self._serve(on_progress)
 
     def _serve(self, on_progress: Callable[[int], None]) -> None:
@@ -114,6 +163,9 @@ class Rti:
             self._members.tell_all(messages.Heartbeat())
             self._watch_for_stall(now)
             on_progress(self._clock.step)
+        self._evict_unreachable()
+
+    def _evict_unreachable(self) -> None:
         while self._members.unreachable:
             self._leave(self._members.unreachable.pop(), evicted=True)
 
@@ -146,6 +198,19 @@ class Rti:
                 seat.member.ready, seat.member.operators = True, message.operators
                 members.announce()
                 self._clock.admit(seat)
+                self._ledger.offer_unclaimed(seat)
+            case messages.Ready():
+                seat.member.operators = message.operators
+                members.announce()
+            case messages.Watch():
+                seat.member.area = message.area
+                members.announce()
+            case messages.Report():
+                self._note_report(seat, message)
+            case messages.Give() if seat.member.ready:
+                self._commands.redirect(message.request, self._ledger.pass_on(seat, message))
+            case messages.Checkpoint() if seat.member.rank is not None:
+                self._ledger.note(seat, message)
             case messages.Reach() if message.label in seat.member.sync_points:
                 members.reach(seat, message.label)
             case Command():
@@ -154,6 +219,8 @@ class Rti:
                 self._commands.acknowledge(seat, message)
             case messages.Resign():
                 members.note_sent(seat, message.sent)
+                if message.again and seat.member.ready:
+                    self._returning.append(seat.member.name)
                 self._leave(seat, evicted=False)
                 members.send(route, messages.Resigned())
             case messages.Heartbeat():
@@ -162,21 +229,29 @@ class Rti:
                 raise Malformed(f"{seat.member.name} sent {message.kind} out of turn")
 
     def _join(self, route: bytes, join: messages.Join) -> None:
+        if self._ended and self._again and len(self._early) < MEMBER_LIMIT:
+            return self._early.append((route, join))
+        if namesake := self._members.named(join.name):  # it may be this one's predecessor, which has just died
+            self._members.send(namesake.route, messages.Heartbeat())
+            self._evict_unreachable()
         if reason := "the exercise has ended" if self._ended else self._members.objection_to(join):
-            self._members.send(route, messages.Refuse(reason=reason))
-            return
-        member = self._members.add(route, join).member
-        self._members.send(
-            route,
-            messages.Welcome(
-                id=member.id, lockstep=self._lockstep, scenario=self._scenario, allowed=self.address.allowed
-            ),
+            return self._members.send(route, messages.Refuse(reason=reason))
+        welcome = messages.Welcome(
+            id=self._members.add(route, join).member.id,
+            lockstep=self._lockstep,
+            scenario=self._scenario,
+            run=self._run_number,
+            exercise=self._exercise,
+            allowed=self.address.allowed,
         )
+        self._members.send(route, welcome)
         self._members.announce()
         self._members.pass_points()
 
     def _leave(self, seat: Seat, evicted: bool) -> None:
         self._members.remove(seat)
+        if not self._ended:
+            self._ledger.bequeath(seat)
         self._members.announce((seat.member.id,) if evicted else ())
         self._members.pass_points()
         self._commands.forget(seat)
@@ -192,11 +267,38 @@ class Rti:
                 step = self._clock.resume()
             case messages.Freeze():
                 step = self._clock.freeze(command.step)
+            case messages.Status():
+                return answer(Acknowledge(request=command.request, done=True, health=self._health()))
+            case messages.Reset() if self._began is None:
+                return answer(Acknowledge(request=command.request, done=False, reason="the exercise has not begun"))
+            case messages.Reset():
+                self._again = True
+                step = self._clock.stop(command.step)
             case messages.Stop():
+                self._again = False
                 step = self._clock.stop(command.step)
             case _:
                 return self._commands.accept(command, sender, answer)
         answer(Acknowledge(request=command.request, done=True, step=min(step, ENDLESS)))
+
+    def _note_report(self, seat: Seat, report: messages.Report) -> None:
+        seat.report = report
+        if not self._lockstep:
+            through = min(max(report.step, seat.first_step or 0) + self._lease_steps, ENDLESS)
+            lease = messages.Lease(through=through, sent_at=report.sent_at, time=self._clock.running_time())
+            self._members.send(seat.route, lease)
+
+    def _health(self) -> messages.Health:
+        present = {seat.member.name for seat in self._members}
+        return messages.Health(
+            run=self._run_number,
+            step=max(self._clock.step, 0),
+            last_step=self._clock.last_step,
+            began=self._began is not None,
+            frozen=self._clock.is_frozen,
+            federates=tuple(seat.vitals(self._clock.step) for seat in self._members),
+            evicted=tuple(dict.fromkeys(name for name in self._evicted if name not in present))[-MEMBER_LIMIT:],
+        )
 
     def _watch_for_stall(self, now: float) -> None:
         if self._clock.step != self._seen_step:

@@ -32,7 +32,8 @@ class Inbox:
         self._classes = {each.name: each for each in classes}
         self._streams, self._faults = streams, session.faults
         self._last: dict[int, int] = {}  # sequence numbers, by sender
-        self._held: list[tuple[Records, np.ndarray]] = []
+        self._missed: dict[int, int] = {}  # by sender, since its last records
+        self._held: list[tuple[Records, np.ndarray, int]] = []
 
     def read_arrived(self) -> None:
         for _ in range(READ_LIMIT):
@@ -59,17 +60,21 @@ class Inbox:
         self._held = [each for each in self._held if each[0].step == step]
         names = self._session.names
         deliveries: list[Delivery] = []
-        for header, records in sorted(due, key=lambda each: names[each[0].sender]):
+        for header, records, missed in sorted(due, key=lambda each: names[each[0].sender]):
             record_class = self._classes[header.topic]
-            if record_class is OBSERVATIONS and not len(records := self._new_observations(header, records)):
-                continue
-            batch = Batch(header.step, records, header.snapshot, names[header.sender])
+            batch = Batch(
+                header.step, records, header.snapshot, names[header.sender], header.stream, header.first, missed
+            )
+            if record_class is OBSERVATIONS:
+                if (batch := self._streams.next_of(header.sender, batch)) is None:
+                    self._outbox.ask_for_snapshot(header.sender, header.topic)
+                if batch is None or not len(batch.records):
+                    continue
             deliveries.append(Delivery(header.sender, record_class, batch))
         return deliveries
 
-    def confirm_stored(self) -> None:
-        waiting = self._streams.unconfirmed.items()
-        self._streams.unconfirmed = {peer: n for peer, n in waiting if not self._outbox.confirm_stored(peer, n)}
+    def confirm_stored(self, last: bool) -> None:
+        self._streams.confirm(lambda peer, count: self._outbox.confirm_stored(peer, count, last), again=last)
 
     def _read(self, wait: bool) -> bool:
         if not (frames := receive(self._socket, wait)):
@@ -98,19 +103,15 @@ class Inbox:
         elif len(frames) != 1:
             raise Malformed("records need exactly two frames")
         else:
-            self._held.append((message, self._classes[message.topic].unpack(frames[0].buffer)))
+            records = self._classes[message.topic].unpack(frames[0].buffer)
+            self._held.append((message, records, self._missed.pop(message.sender, 0)))
 
     def _note_gap(self, sender: int, last_missing: int) -> None:
         missed = last_missing - self._last.get(sender, 0)
         self._last[sender] = last_missing
+        self._missed[sender] = self._missed.get(sender, 0) + missed
         self._faults.note("missed", "missed messages", missed, sender=self._session.names.get(sender))
         member = self._session.members.get(sender)
         for topic in member.publishes if member else ():
             if topic in self._classes and not isinstance(self._classes[topic], InteractionClass):
                 self._outbox.ask_for_snapshot(sender, topic)
-
-    def _new_observations(self, header: Records, records: np.ndarray) -> np.ndarray:
-        following = self._streams.next_in(header, records, self._session.names[header.sender])
-        if following is None:
-            self._outbox.ask_for_snapshot(header.sender, header.topic)
-        return records[:0] if following is None else following

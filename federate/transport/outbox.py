@@ -1,6 +1,6 @@
 """Links from a federate to the inboxes of those who subscribe to it. Sending never waits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 import zmq
 
 from ...protocol import messages
-from ...protocol.classes import RecordClass
+from ...protocol.areas import CELL_M, Area
+from ...protocol.classes import ENTITIES, RecordClass
 from ...protocol.errors import SafsimError
 from ...protocol.messages import RECORDS_LIMIT_BYTES, LinkMessage, Marks, Member
+from ...protocol.tables import pick
 from .keys import Keys
 from .sockets import MORE, NOW, REAL_TIME_QUEUE, Socket, connect, open_socket
 from .sources import Update, source_for
@@ -25,8 +27,9 @@ class _Link:
     socket: Socket
     sequence: int = 0
     reported: int = 0  # the last sequence number that the RTI was told of
-    stored: int = 0  # how many of our observations it has on disk
     owed: set[str] = field(default_factory=set)  # classes of which it needs a snapshot
+    area: Area | None = None  # outside which it is sent no entity
+    holds_none: bool = True  # of our entities, in the last snapshot
 
     def send(self, message: LinkMessage, records: bytes | None = None) -> bool:
         """False if its queue is full. The number is spent even so, which shows the receiver the gap."""
@@ -57,6 +60,7 @@ class Outbox:
         self._audience: dict[RecordClass, list[_Link]] = {each: [] for each in self._sources}
         self._members: dict[int, Member] = {}
         self._links: dict[int, _Link] = {}
+        self.entities = np.zeros(0, ENTITIES.dtype)  # as last published
         kept.stream = kept.stream or welcome.id
 
     def follow(self, members: dict[int, Member]) -> None:
@@ -71,13 +75,11 @@ class Outbox:
             self._audience[record_class] = links = [link for link in subscribers if link]
             for link in set(links) - set(before):
                 link.owed.add(record_class.name)
-        self._kept.recorded |= any(member.stores and member.id != self._id for member in members.values())
+        self._follow_areas()
+        self._kept.follow([member.name for member in members.values() if member.stores and member.id != self._id])
 
     def has_subscribers(self, record_class: RecordClass) -> bool:
         return bool(self._audience.get(record_class))
-
-    def has_recorder(self) -> bool:
-        return any(link.member.stores for link in self._links.values())
 
     def publish(self, record_class: RecordClass, records: np.ndarray, step: int) -> None:
         if record_class not in self._sources:
@@ -86,8 +88,13 @@ class Outbox:
             raise SafsimError(f"{record_class.name} takes a one-dimensional array of its class's dtype")
         if records.nbytes > RECORDS_LIMIT_BYTES:
             raise SafsimError(f"{records.nbytes} bytes of {record_class.name} is over the limit of one message")
-        update = self._sources[record_class].update(np.ascontiguousarray(records))
-        if update and (links := self._audience[record_class]):
+        records, links = np.ascontiguousarray(records), self._audience[record_class]
+        if record_class is ENTITIES:
+            self.entities = records
+            if exact := [link for link in links if link.member.exact]:
+                self._send(ENTITIES, Update(records, snapshot=True), exact, step)
+                links = [link for link in links if not link.member.exact]
+        if (update := self._sources[record_class].update(records)) and links:
             self._send(record_class, update, links, step)
 
     def send_snapshots(self, step: int) -> None:
@@ -109,11 +116,11 @@ class Outbox:
         if link := self._link(peer):
             link.send(messages.Resend(sender=self._id, sequence=link.sequence + 1, topic=topic))
 
-    def confirm_stored(self, peer: int, count: int) -> bool:
+    def confirm_stored(self, peer: int, count: int, last: bool) -> bool:
         """False if it should be tried again."""
         if (link := self._link(peer)) is None:
             return peer not in self._members
-        return link.send(messages.Stored(sender=self._id, sequence=link.sequence + 1, count=count))
+        return link.send(messages.Stored(sender=self._id, sequence=link.sequence + 1, count=count, last=last))
 
     def hear(self, message: LinkMessage) -> None:
         if (link := self._links.get(message.sender)) is None:
@@ -121,12 +128,21 @@ class Outbox:
         if isinstance(message, messages.Resend):
             link.owed |= {message.topic} & set(link.member.subscribes)
         elif isinstance(message, messages.Stored) and link.member.stores:
-            link.stored = message.count
-            self._kept.release(min(each.stored for each in self._links.values() if each.member.stores))
+            self._kept.confirm(link.member.name, message.count, message.last)
 
     def close(self) -> None:
         for link in self._links.values():
             link.socket.close(LINGER_MS)
+
+    def _follow_areas(self) -> None:
+        """An area is served with a cell to spare, so that a reader also hears of the entities that leave it."""
+        heir = self._members[self._id].heir if self._id in self._members else None
+        for link in self._audience.get(ENTITIES, ()):
+            link.member = member = self._members[link.member.id]
+            area = Area(*member.area).widened(CELL_M) if member.area and member.id != heir else None
+            if area != link.area:
+                link.area = area
+                link.owed.add(ENTITIES.name)
 
     def _link(self, peer: int) -> _Link | None:
         if peer not in self._links:
@@ -143,9 +159,7 @@ class Outbox:
         return self._links[peer]
 
     def _send(self, record_class: RecordClass, update: Update, links: list[_Link], step: int) -> None:
-        # The one copy: the caller may change its array while ZeroMQ's thread is still sending. All links share it.
-        packed = update.records.tobytes()
-        for link in links:
+        for link, packed in _shares(update, links) if record_class is ENTITIES else _whole(update, links):
             header = messages.Records(
                 sender=self._id,
                 sequence=link.sequence + 1,
@@ -159,3 +173,24 @@ class Outbox:
                 link.owed.add(record_class.name)
             elif update.snapshot:
                 link.owed.discard(record_class.name)
+
+
+def _whole(update: Update, links: list[_Link]) -> Iterator[tuple[_Link, bytes]]:
+    # The one copy: the caller may change its array while ZeroMQ's thread is still sending. All links share it.
+    packed = update.records.tobytes() if links else b""
+    return ((link, packed) for link in links)
+
+
+def _shares(update: Update, links: list[_Link]) -> Iterator[tuple[_Link, bytes]]:
+    """The entities in each link's area. A reader that is far from all of them is sent nothing."""
+    states = update.records
+    yield from _whole(update, [link for link in links if not link.area])
+    if links := [link for link in links if link.area]:
+        x, y = np.nan_to_num(states["x"]), np.nan_to_num(states["y"])
+        extent = Area(x.min(), y.min(), x.max() + 1, y.max() + 1) if len(states) else None
+        for link in links:
+            assert link.area
+            near = pick(states, link.area.holds(x, y)) if extent and extent.meets(link.area) else states[:0]
+            if len(near) or (update.snapshot and (ENTITIES.name in link.owed or not link.holds_none)):
+                link.holds_none = not len(near)
+                yield link, near.tobytes()

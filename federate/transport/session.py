@@ -38,7 +38,6 @@ class Session:
         self._silent_s = self._probed_s = 0.0
         self._listened_at = time.monotonic()
         self._origin = 0.0
-        self._events: list[Message] = []
         self.welcome: messages.Welcome | None = None
         self.members: dict[int, Member] = {}  # a new dictionary with each roster
         self.names: dict[int, str] = {}  # of past members too, whose last messages may still be on their way
@@ -46,6 +45,8 @@ class Session:
         self.grant: messages.Grant | None = None
         self.pace: messages.Pace | None = None
         self.end: messages.End | None = None
+        self.leased_through = 0  # the step
+        self.events: list[Message] = []
         self.resigned = False
 
     def bind_inbox(self, socket: Socket) -> tuple[str, str | None]:
@@ -60,8 +61,8 @@ class Session:
             self._socket.send(frame, NOW)
 
     def take_events(self) -> list[Message]:
-        """The commands, acknowledgements and passed synchronisation points that have come since the last call."""
-        events, self._events = self._events, []
+        """The commands, answers, entities and passed synchronisation points that have come since the last call."""
+        events, self.events = self.events, []
         return events
 
     def clock(self) -> float:
@@ -114,8 +115,14 @@ class Session:
                 self.members = {member.id: member for member in message.members}
                 self.names |= {member.id: member.name for member in message.members}
                 self.evicted.update(message.evicted)
-            case Command() | Acknowledge() | messages.Synchronised():
-                self._events.append(message)
+            case Command() | Acknowledge() | messages.Take() | messages.Synchronised():
+                self.events.append(message)
+            case messages.Lease():
+                self.leased_through = message.through
+                if message.time is not None:  # read between the report and now, which bounds any drift of our clock
+                    self._origin = min(
+                        max(self._origin, message.sent_at - message.time), time.monotonic() - message.time
+                    )
             case messages.Welcome():
                 self.welcome = message
                 self._allowed.update(message.allowed)

@@ -15,7 +15,7 @@ LEAST_SIDE = 4
 
 
 def build_grid(grid: Grid, vehicles: int, seed: int, body: Body, drives_on_right: bool) -> Network:
-    size = grid.size or _size_to_hold(grid, vehicles)
+    size = grid.size or size_to_hold(grid, vehicles)
     sample_size = min(size[0], SAMPLE_SIDE), min(size[1], SAMPLE_SIDE)
     network, junction_of_lane = _repeat(
         _sample(grid, sample_size, body, drives_on_right), sample_size, size, grid.block
@@ -33,7 +33,7 @@ def build_grid(grid: Grid, vehicles: int, seed: int, body: Body, drives_on_right
     return network
 
 
-def _size_to_hold(grid: Grid, vehicles: int) -> tuple[int, int]:
+def size_to_hold(grid: Grid, vehicles: int) -> tuple[int, int]:
     streets = vehicles * grid.lane_per_vehicle / (2 * grid.lanes * grid.block)  # a side of n has 2 n (n - 1) of them
     side = max(math.ceil(0.5 + math.sqrt(0.25 + streets / 2)), LEAST_SIDE)
     if side > MAX_GRID_SIDE:

@@ -1,0 +1,28 @@
+"""Picking and finding rows in arrays of entity states."""
+
+import numpy as np
+
+from .records import ENTITY_STATE, WHOLE_STATE
+
+NEXT_IN_LINE = 2**32  # a population's vehicle that leaves is replaced by one whose id is greater by this
+
+
+def pick(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`states[rows]`, several times as fast."""
+    return states.view(WHOLE_STATE)[rows].view(ENTITY_STATE)
+
+
+def lineage(ids: np.ndarray) -> np.ndarray:
+    """What a SAF's vehicle has in common with those that replace it."""
+    return ids % np.uint64(NEXT_IN_LINE)
+
+
+def find(known_ids: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `ids` are known, and the rows of those that are."""
+    if not len(known_ids):
+        return np.zeros(len(ids), np.bool_), np.zeros(0, np.intp)
+    known_ids = np.ascontiguousarray(known_ids)
+    order = np.argsort(known_ids, kind="stable")
+    rows = order[np.searchsorted(known_ids, ids, sorter=order).clip(max=len(order) - 1)]
+    known = known_ids[rows] == ids
+    return known, rows[known]
