@@ -1,7 +1,7 @@
 """Commands that run exercises."""
 
+import contextlib
 import json
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +10,21 @@ import typer
 
 from ...protocol.errors import SafsimError
 from ...protocol.observation import STEP_S
-from .terminal import INTERRUPTED, AsJson, NoBrowser, Overwrite, Plugins, progress_bar
+from . import control, instructor
+from .joining import Join, guest_name
+from .terminal import (
+    INTERRUPTED,
+    LOOPBACK,
+    AsJson,
+    Listen,
+    NoBrowser,
+    Overwrite,
+    Plugins,
+    announce_page,
+    announce_pages,
+    counted,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
     from ...scenarios import Scenario
@@ -18,9 +32,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-PATIENCE_S = 5.0  # how long a command waits for an exercise to answer
-
-Join = Annotated[str, typer.Option(metavar="ADDRESS", help="The address that `safsim run` printed.")]
+AGENTS_FOLDER = "agents"  # where the live learner saves
 
 
 @commands.command()
@@ -38,13 +50,18 @@ def run(
     seed: Annotated[int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")] = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the exercise to this MCAP file.")] = None,
     overwrite: Overwrite = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="Run everything on this machine, whatever hosts the scenario names.")
+    ] = False,
+    listen: Listen = LOOPBACK,
     plugins: Plugins = None,
     no_browser: NoBrowser = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run an exercise, with each role in its own process. Ctrl-C ends it and keeps the recording."""
+    """Run an exercise and, in real time, open its console. Ctrl-C ends it and keeps the recording."""
     from ...scenarios import load_scenario
-    from ..launcher import run_exercise
+    from ..launch.cast import on_one_machine
+    from ..launcher import Role, run_exercise
     from ..logs import log
 
     if plugins:  # this loads numba, which the launcher does not otherwise need
@@ -52,6 +69,11 @@ def run(
 
         load_plugins(plugins)
     loaded = load_scenario(scenario, vehicles=vehicles, agents=agent or (), duration=duration, seed=seed)
+    loaded = on_one_machine(loaded) if here else loaded
+    roles = [
+        Role("console", "console", {"listen": listen}),
+        Role("learner", "learner", {"folder": AGENTS_FOLDER}, expected=False),
+    ]
     with progress_bar() as show:
         summary = run_exercise(
             loaded,
@@ -59,7 +81,9 @@ def run(
             federates=federates,
             record=record,
             overwrite=overwrite,
-            on_address=lambda address: log.info(f"{_describe(loaded, lockstep)}; federates join at {address}"),
+            roles=() if lockstep else roles[:1],
+            on_report=announce_pages(no_browser),
+            on_address=lambda address: log.info(f"{_describe(loaded, lockstep)}; join with --join {address}"),
             on_progress=lambda step, last: show(step / max(last, 1), f"{step * STEP_S:.0f} of {last * STEP_S:g} s"),
         )
     print(json.dumps(summary.as_dict()) if as_json else _report(summary))
@@ -70,58 +94,25 @@ def run(
 
 
 @commands.command()
-def inject(
-    agent: Annotated[Path, typer.Argument(help="An agent file.")],
-    join: Join,
-    vehicle: Annotated[str, typer.Option(metavar="TYPE", help="The type of vehicle that it drives.")] = "car",
-    near: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="X Y", help="Where it starts, in metres east and north.")
-    ] = None,
-    plugins: Plugins = None,
-) -> None:
-    """Add a vehicle driven by an agent to a running exercise."""
-    from ...entities import load_agent
+def console(join: Join, listen: Listen = LOOPBACK, plugins: Plugins = None, no_browser: NoBrowser = False) -> None:
+    """Open a console on an exercise that is already running. Ctrl-C closes it, and the exercise goes on."""
     from ...entities.plugins import load_plugins
-    from ..base import Federate
-    from ..launcher import Injection
+    from ..console.console import Console
 
     load_plugins(plugins or ())
-    command = Injection(load_agent(agent), vehicle=vehicle, near=near).command()
-    with Federate(join, f"inject-{os.getpid()}", patience_s=PATIENCE_S) as instructor:
-        answer = instructor.ask(command)
-    if not answer.done:
-        raise SafsimError(f"{agent} could not be injected: {answer.reason}")
-    print(f"Injected {agent} as entity {answer.entity}, at {answer.step * STEP_S:.1f} s")
+    joined = Console(join, guest_name("console"), listen, lambda url: announce_page("console", url, no_browser))
+    with contextlib.suppress(KeyboardInterrupt):
+        joined.run()
 
 
-@commands.command()
-def order(
-    convoy: Annotated[str, typer.Argument(help="Its name in the scenario.")],
-    order: Annotated[str, typer.Argument(help="halt, resume, speed or reroute.")],
-    join: Join,
-    speed: Annotated[float | None, typer.Option(metavar="M/S", help="For speed: the new ordered speed.")] = None,
-    via: Annotated[
-        list[str] | None, typer.Option(metavar="X,Y", help="For reroute: each place to pass, in turn.")
-    ] = None,
-) -> None:
-    """Give an order to a convoy in a running exercise."""
-    from ...protocol.documents import validate
-    from ...protocol.messages import Order
-    from ...scenarios.scenario import ConvoyOrder
-    from ..base import Federate
-
-    route = [place.split(",") for place in via or ()]
-    given = validate(ConvoyOrder, {"order": order, "speed": speed, "route": route}, "order")
-    with Federate(join, f"order-{os.getpid()}", patience_s=PATIENCE_S) as instructor:
-        answer = instructor.ask(Order(convoy=convoy, order=given.order, speed=given.speed, route=given.route))
-    if not answer.done:
-        raise SafsimError(answer.reason)
-    print(f"Gave {convoy} the order at {answer.step * STEP_S:.1f} s")
+commands.add_typer(instructor.commands)
+commands.add_typer(control.commands, name="control", no_args_is_help=True)
 
 
 def _describe(scenario: "Scenario", lockstep: bool) -> str:
-    parts = [_count(scenario.vehicle_count, "SAF vehicle")]
-    parts += [f"{operator.name} (a scripted stand-in)" for operator in scenario.operators]
+    parts = [counted(scenario.vehicle_count, "SAF vehicle")]
+    people = {name for host in scenario.hosts for name in host.stations}
+    parts += [each.name if each.name in people else f"{each.name} (a scripted stand-in)" for each in scenario.operators]
     return f"{scenario.name} in {'lockstep' if lockstep else 'real time'}: {', '.join(parts)}"
 
 
@@ -129,8 +120,8 @@ def _report(summary: "Summary") -> str:
     verb = "Interrupted after" if summary.interrupted else "Ran"
     lines = [
         f"{verb} {summary.steps * STEP_S:g} s of exercise in {summary.stepping_seconds:.1f} s: "
-        f"{_count(summary.vehicle_steps, 'vehicle step')}, mean speed {summary.mean_speed:.1f} m/s, "
-        f"{_count(summary.collisions, 'collision')}"
+        f"{counted(summary.vehicle_steps, 'vehicle step')}, mean speed {summary.mean_speed:.1f} m/s, "
+        f"{counted(summary.collisions, 'collision')}"
     ]
     counts = summary.counters
     deciders = {"evolved code": "evolved", "doctrine": "fallback", "the safety layer": "safety", "orders": "ordered"}
@@ -141,10 +132,8 @@ def _report(summary: "Summary") -> str:
         lines.append(f"Vehicles: {', '.join(happened)}")
     if summary.state_digest:
         lines.append(f"State digest {summary.state_digest}")
-    if summary.recording:
-        lines.append(f"Recorded in {summary.recording}")
+    if summary.restarted:
+        lines.append(f"Started again after a failure: {', '.join(summary.restarted)}")
+    if summary.recordings:
+        lines.append(f"Recorded in {', '.join(map(str, summary.recordings))}")
     return "\n".join(lines)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

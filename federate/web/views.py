@@ -60,8 +60,10 @@ def _stretches(network: Network, links: np.ndarray, start: np.ndarray, end: np.n
     return places.astype(np.float32), edges.astype(np.int32), points["heading"]
 
 
-def in_order_of_id(states: np.ndarray) -> np.ndarray:
-    return states.view(WHOLE_STATE)[np.argsort(states["id"], kind="stable")].view(states.dtype)
+def in_order_of_id(states: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """A copy of the states, or of these rows of them."""
+    order = np.argsort(states["id"][rows], kind="stable")
+    return states.view(WHOLE_STATE)[rows][order].view(states.dtype)
 
 
 def entity_fields(states: np.ndarray, rate: float = 1.0) -> dict[str, Any]:

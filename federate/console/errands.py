@@ -1,0 +1,143 @@
+"""The console's powers that need more than one command, for the shell: each joins, does one thing and leaves."""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...protocol.classes import ENTITIES, EVENTS, Batch, RecordClass
+from ...protocol.errors import SafsimError
+from ...protocol.messages import Acknowledge, Command, Learn, Status
+from ...protocol.observation import STEP_S
+from ...protocol.progress import DONE, FAILED, LEARNERS
+from ...scenarios import Scenario
+from ..base import Federate
+from .timeline import bookmark
+
+HEARING_S = 3.0  # how long to wait for a publisher, which says nothing if it has nothing
+
+Result = TypeVar("Result")
+Script = Generator[None, None, Result]  # it yields whenever it waits for the exercise
+
+
+class Errand(Federate):
+    skips_late_steps = True
+
+    def look_at_entities(self) -> list[dict[str, Any]]:
+        """Each entity's place, speed, driver, context and rule, in order of id."""
+        return self._perform(self._look(), subscribes=[ENTITIES])
+
+    def set_bookmark(self, text: str) -> float:
+        """Gives its time."""
+        return self._perform(self._bookmark(bookmark(0.0, text)), publishes=[EVENTS])
+
+    def learn(self, entity: int, on_progress: Callable[[float, str], None]) -> tuple[int, str]:
+        """Gives the new version's number, and where the learner saved it."""
+        return self._perform(self._learn(entity, on_progress), subscribes=[LEARNERS])
+
+    def receive(self, record_class: RecordClass, batch: Batch) -> None:
+        self._heard_from.add(batch.sender)
+
+    def acknowledged(self, answer: Acknowledge) -> None:
+        self._replies[answer.request] = answer
+
+    def restarted(self) -> None:
+        self._replies |= {
+            request: Acknowledge(request=request, done=False, reason="the exercise was reset first")
+            for request, answer in self._replies.items()
+            if answer is None
+        }
+
+    def step(self) -> None:
+        self.idle()
+
+    def idle(self) -> None:
+        if not self._results:
+            try:
+                next(self._script)
+            except StopIteration as end:
+                self._results.append(end.value)
+                self.resign()
+
+    def _perform(
+        self, script: Script[Result], publishes: Sequence[RecordClass] = (), subscribes: Sequence[RecordClass] = ()
+    ) -> Result:
+        self.publishes, self.subscribes, self._script = publishes, subscribes, script
+        self._replies: dict[int, Acknowledge | None] = {}
+        self._heard_from: set[str] = set()
+        self._results: list[Any] = []
+        self.run()
+        if not self._results:
+            raise SafsimError("the exercise ended first")
+        return self._results[0]
+
+    def _give(self, command: Command) -> Script[Acknowledge]:
+        request = self.send(command)
+        self._replies[request] = None
+        while (answer := self._replies[request]) is None:
+            yield
+        del self._replies[request]
+        if not answer.done:
+            raise SafsimError(answer.reason)
+        return answer
+
+    def _hear_everyone(self, record_class: RecordClass) -> Script[None]:
+        deadline = time.monotonic() + HEARING_S
+        publishers = {member.name for member in self.members if record_class.name in member.publishes}
+        while not publishers <= self._heard_from and time.monotonic() < deadline:
+            yield
+
+    def _look(self) -> Script[list[dict[str, Any]]]:
+        from .drivers import Drivers  # it loads all of the agents' code
+        from .picture import facts_of
+
+        drivers = Drivers(self, Scenario.from_json(self.scenario, self.address))
+        yield from self._hear_everyone(ENTITIES)
+        states = np.sort(self.objects(ENTITIES), order="id")
+        numbers = drivers.numbers(states)
+        while drivers.inquire(states["id"], numbers):
+            yield
+            while self._replies:
+                drivers.acknowledged(self._replies.popitem()[1])
+        names = {operator.entity: operator.name for member in self.members for operator in member.operators}
+        found = []
+        for state, number in zip(states, numbers.tolist(), strict=True):
+            entity, driver, facts = int(state["id"]), drivers.entries[number], facts_of(state)
+            rule = dict(enumerate(driver["contexts"])).get(facts["context"])
+            name = names.get(entity) or (driver["name"] if rule else facts["marking"])
+            found.append({"id": entity, **facts, "driver": name, "context": rule and rule["name"], "rule": rule})
+        return found
+
+    def _bookmark(self, event: np.ndarray) -> Script[float]:
+        while not self.has_subscribers(EVENTS):
+            if not any(EVENTS.name in member.subscribes for member in self.members):
+                raise SafsimError("the exercise has no console and no recorder to keep a bookmark")
+            yield
+        health = (yield from self._give(Status())).health
+        event["time"] = (health.step if health else 0) * STEP_S
+        self.publish(EVENTS, event)
+        return float(event["time"][0])
+
+    def _learn(self, entity: int, on_progress: Callable[[float, str], None]) -> Script[tuple[int, str]]:
+        yield from self._hear_everyone(LEARNERS)
+        before = self._progress(entity)
+        yield from self._give(Learn(entity=entity))
+        has_begun, deadline = False, time.monotonic() + HEARING_S
+        while (record := self._progress(entity)) is not None or time.monotonic() < deadline:
+            if record is not None:
+                text = record["text"].decode(errors="ignore")
+                if record["state"] == DONE and (before is None or record["version"] > before["version"]):
+                    return int(record["version"]), text
+                # An earlier failure still shows until the learner's next update.
+                has_begun |= record["state"] != FAILED or time.monotonic() > deadline
+                if record["state"] == FAILED and has_begun:
+                    raise SafsimError(text)
+                on_progress(float(record["share"]), text)
+                deadline = time.monotonic() + HEARING_S if has_begun else deadline
+            yield
+        raise SafsimError("the learner no longer follows that driver")
+
+    def _progress(self, entity: int) -> np.void | None:
+        records = self.objects(LEARNERS)
+        return next(iter(records[records["entity"] == entity]), None)

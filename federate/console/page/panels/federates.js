@@ -1,0 +1,37 @@
+// Each federate's health: its lag, its losses and its own words.
+
+import { element } from "/web/dom.js";
+import { byId, count } from "../exercise.js";
+
+const LATE_S = 0.5;
+
+export function showFederates(exercise) {
+  let shown = "";
+  exercise.on("health", ({ federates, evicted }) => {
+    const lost = new Set(evicted.filter((name) => !federates.some((each) => each.name === name)));
+    const sorted = [...federates].sort((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }));
+    const rows = [...[...lost].map((name) => ({ name, tone: "bad", figures: "lost", details: [] })), ...sorted.map(rowOf)];
+    if (shown === JSON.stringify(rows)) return;
+    shown = JSON.stringify(rows);
+    byId("federates").replaceChildren(...rows.map(federate));
+  });
+}
+
+function rowOf({ name, ready, lag_s: lag, entities, faults, notes }) {
+  const losses = Object.entries(faults).map(([kind, number]) => ["warn", `${kind}: ${number.toLocaleString("en")}`]);
+  const figures = [entities && count(entities, "entity", "entities"), ready ? `lag ${lag.toFixed(1)} s` : "starting"];
+  return {
+    name,
+    tone: !ready ? "muted" : lag > LATE_S || losses.length ? "warn" : "good",
+    figures: figures.filter(Boolean).join(" · "),
+    details: [...losses, ...notes.map((note) => ["muted", note])],
+  };
+}
+
+function federate({ name, tone, figures, details }) {
+  return element(
+    "div.federate",
+    element("div.row", element(`span.dot.${tone}`), element("span.grow", name), element(`span.figures.${tone === "bad" ? tone : "muted"}`, figures)),
+    ...details.map(([detailTone, text]) => element(`p.detail.${detailTone}`, text)),
+  );
+}

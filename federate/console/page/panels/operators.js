@@ -1,0 +1,32 @@
+// The people and stand-ins who drive, each with the panel that learns from them.
+
+import { element } from "/web/dom.js";
+import { LearnPanel } from "/web/learn.js";
+import { byId } from "../exercise.js";
+
+export function showOperators(exercise, map) {
+  const cards = new Map(); // kept, since a panel remembers that it is waiting for a report
+
+  function card(operator) {
+    const panel = new LearnPanel(exercise.socket, {
+      place: () => map.placing.place(`Click where the agent learned from ${operator.name} should start.`),
+      mayInterrupt: () => !map.placing.isActive && !document.querySelector("dialog[open]"),
+      onInjected: (id) => exercise.select(id),
+    });
+    panel.driver = operator.id;
+    panel.vehicle = exercise.vehicleOf(operator);
+    const name = element("button.link.grow", { onclick: () => map.follow(operator.id), title: "Follow" }, operator.name);
+    const badge = operator.scripted ? element("span.badge", "scripted stand-in") : element("span.badge.good", "person");
+    return element("div.card", element("div.row", name, badge), panel.element);
+  }
+
+  exercise.on("people", ({ operators }) => {
+    const shown = operators.map((operator) => {
+      const key = JSON.stringify([operator.id, operator.name, operator.scripted]);
+      if (!cards.has(key)) cards.set(key, card(operator));
+      return cards.get(key);
+    });
+    byId("operators").replaceChildren(...shown);
+    byId("operators-section").hidden = !shown.length;
+  });
+}
