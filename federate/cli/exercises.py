@@ -81,7 +81,7 @@ def run(
             federates=federates,
             record=record,
             overwrite=overwrite,
-            roles=() if lockstep else roles[:1],
+            roles=() if lockstep else roles,
             on_report=announce_pages(no_browser),
             on_address=lambda address: log.info(f"{_describe(loaded, lockstep)}; join with --join {address}"),
             on_progress=lambda step, last: show(step / max(last, 1), f"{step * STEP_S:.0f} of {last * STEP_S:g} s"),
