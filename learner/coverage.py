@@ -1,13 +1,14 @@
-"""What a log lacks or confounds, said before learning starts."""
+"""What a log lacks or confounds, said before learning starts, and what a drive has covered while it goes on."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..protocol.observation import STEP_S
-from .closed_loop.course import LINE_M, TRIGGER_M, Drive
-from .closed_loop.episodes import following
-from .fidelity import KMH, STANDING, compared_by_time, stopped_for, yellow_lights
+from ..protocol.observation import GREEN, RED, STEP_S, YELLOW
+from .closed_loop.course import LINE_M, SAME_PLACE_M, TRIGGER_M, Drive
+from .closed_loop.episodes import FOLLOWING_GAP_M, FOLLOWING_GAP_S, following
+from .fidelity import KMH, STANDING, STOP_ZONE_M, compared_by_time, stopped_for, yellow_lights
 
 SHORT_LOG_S = 180
 FEW_CHOICES = 6
@@ -66,3 +67,57 @@ def _leaders(drives: Sequence[Drive]) -> Iterator[str]:
     speeds = np.concatenate([drive.track["speed"][following(drive)] for drive in drives])
     if len(speeds) and speeds.min() > STANDING:
         yield "The driver never stopped behind a leader, so the gap that the agent keeps at rest is a guess."
+
+
+class Goal(NamedTuple):
+    label: str
+    wanted: float
+    unit: str = ""
+
+
+# More than the least from which each context is learned at all, so that chance is not taken for habit.
+GOALS = {
+    "open_road": Goal("Open road", 60, "s"),
+    "limits": Goal("Speed limits", 2),
+    "turns": Goal("Turns", 6),
+    "green": Goal("Green lights", 3),
+    "yellow": Goal("Yellow lights", FEW_CHOICES),
+    "red": Goal("Stops at red", 3),
+    "following": Goal("Following", 60, "s"),
+    "queue": Goal("Stops behind a car", 2),
+}
+
+
+class Coverage:
+    """How much of each of GOALS a drive has met so far."""
+
+    def __init__(self) -> None:
+        self.counts = dict.fromkeys(GOALS, 0.0)
+        self._limits: set[float] = set()
+        self._before: np.void | None = None
+        self._moved = False  # since the last stop that was counted
+
+    def add(self, seen: np.void) -> None:
+        """The next observation of the driver's own driving."""
+        counts, before, self._before = self.counts, self._before, seen
+        speed, light, to_light = seen["speed"], seen["light_state"], seen["light_distance"]
+        follows = seen["lead_gap"] < max(FOLLOWING_GAP_M, FOLLOWING_GAP_S * speed)
+        if speed > STANDING:
+            self._moved = True
+            self._limits.add(round(float(seen["speed_limit"]), 1))
+            counts["limits"] = len(self._limits)
+            if follows:
+                counts["following"] += STEP_S
+            elif np.isnan(to_light) and np.isnan(seen["turn_distance"]):
+                counts["open_road"] += STEP_S
+        elif self._moved and (follows or (light == RED and to_light < STOP_ZONE_M)):
+            self._moved = False
+            counts["queue" if follows and not to_light < seen["lead_gap"] else "red"] += 1
+        if before is not None:
+            counts["turns"] += _has_passed(before["turn_distance"], seen["turn_distance"])
+            counts["green"] += _has_passed(before["light_distance"], to_light) and bool(before["light_state"] == GREEN)
+            counts["yellow"] += bool(before["light_state"] == GREEN and light == YELLOW and speed > STANDING)
+
+
+def _has_passed(distance_before: float, distance: float) -> bool:
+    return bool(distance_before < SAME_PLACE_M and not distance < distance_before + SAME_PLACE_M)

@@ -44,43 +44,55 @@ def respond(kind: VehicleType, speed: float, controls: Controls) -> tuple[float,
     return acceleration, speed * math.tan(steering * kind.steering_lock) / kind.wheelbase
 
 
-class Seat(Vehicles):
-    """The vehicle of the scenario's operator number `index`. No safety layer stands between the two."""
+class OperatedVehicle(Vehicles):
+    """One vehicle, not yet on the map. No safety layer stands between it and its controls."""
 
-    def __init__(self, scenario: Scenario, index: int, operator: Operator, *, lockstep: bool = True) -> None:
-        roster = Roster(scenario)
+    def __init__(self, scenario: Scenario, roster: Roster, vehicle: str, marking: str, lockstep: bool) -> None:
         super().__init__(scenario, roster.network, roster.routes, lockstep)
-        line = scenario.operators[index]
-        self.operator = operator
-        self.finished = False  # it has reached the end of its route
-        self._kind = self._types[line.vehicle]
-        self._add_slots(1, line.vehicle, OPERATED | STEERED | SEES_ROUTE, line.name)
-        self._place(entry_at(roster.operators[index], scenario.operator_id(index)))
-        self._look(np.zeros(0, ENTITY_STATE))  # these load the kernels, so that no step waits for the compiler
+        self.finished = False  # it has reached the end of its route, or the map's edge
+        self.kind = self._types[vehicle]
+        self._add_slots(1, vehicle, OPERATED | STEERED | SEES_ROUTE, marking)
+
+    def _load_kernels(self) -> None:
+        """So that no step waits for the compiler."""
+        self._look(np.zeros(0, ENTITY_STATE))
         act(self._world, self._actions, self._tallies[0], 0, 0, 0, 0)
         follow_operator(self._world, 0)
-
-    def step(self, others: np.ndarray) -> None:
-        """Advances by 0.1 s, given everybody else's states at `self.time`."""
-        self._look(others)
-        self.observations = NO_OBSERVATIONS
-        if not self.finished:
-            observation = self._observed[:, 0].tolist()
-            controls = _within_travel(self.operator.controls(observation))
-            self.observations = self._observation_records(_ONLY_SLOT, controls)
-            self._actions[ACCELERATION, 0], self._actions[YAW_RATE, 0] = respond(
-                self._kind, observation[SPEED], controls
-            )
-            act(self._world, self._actions, self._tallies[0], 0, 1, self.steps, 0)
-            follow_operator(self._world, 0)
-            self.finished = bool(self._world.states["flags"][0] & REMOVED)
-        self.steps += 1
 
     def _look(self, others: np.ndarray) -> None:
         self._hear(others)
         self._survey()
         self._find_collisions()
         perceive(self._world, self._observed, _NO_DRAWS, 0, 1, self.steps)
+
+    def _move(self, controls: Controls) -> np.ndarray:
+        """Gives the observation that it set out from."""
+        observations = self._observation_records(_ONLY_SLOT, controls)
+        speed = float(self._observed[SPEED, 0])
+        self._actions[ACCELERATION, 0], self._actions[YAW_RATE, 0] = respond(self.kind, speed, controls)
+        act(self._world, self._actions, self._tallies[0], 0, 1, self.steps, 0)
+        follow_operator(self._world, 0)
+        self.finished = bool(self._world.states["flags"][0] & REMOVED)
+        return observations
+
+
+class Seat(OperatedVehicle):
+    """The vehicle of the scenario's operator number `index`, who is asked for the controls before each step."""
+
+    def __init__(self, scenario: Scenario, index: int, operator: Operator, *, lockstep: bool = True) -> None:
+        roster, line = Roster(scenario), scenario.operators[index]
+        super().__init__(scenario, roster, line.vehicle, line.name, lockstep)
+        self.operator = operator
+        self._place(entry_at(roster.operators[index], scenario.operator_id(index)))
+        self._load_kernels()
+
+    def step(self, others: np.ndarray) -> None:
+        """Advances by 0.1 s, given everybody else's states at `self.time`."""
+        self._look(others)
+        self.observations = NO_OBSERVATIONS
+        if not self.finished:
+            self.observations = self._move(_within_travel(self.operator.controls(self._observed[:, 0].tolist())))
+        self.steps += 1
 
 
 def _within_travel(controls: Controls) -> Controls:

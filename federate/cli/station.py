@@ -1,5 +1,74 @@
 """The command that seats a person at a station."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from ...protocol.errors import InputError
+from .joining import OptionalJoin
+from .terminal import INTERRUPTED, LOOPBACK, Listen, NoBrowser, Overwrite, Plugins, announce_page
+
 commands = typer.Typer()
+
+NAME_LIMIT = 100
+
+
+@commands.command()
+def station(
+    scenario: Annotated[
+        str | None, typer.Argument(help="A TOML file, or a bundled name such as city. The default is study.")
+    ] = None,
+    join: OptionalJoin = None,
+    driver: Annotated[str | None, typer.Option(metavar="NAME", help="Who drives, for the recording.")] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record to this MCAP file, in place of a numbered one.")
+    ] = None,
+    vehicle: Annotated[str | None, typer.Option(metavar="TYPE", help="car, tracked, or another type.")] = None,
+    vehicles: Annotated[int | None, typer.Option(metavar="N", help="How many vehicles the SAFs drive.")] = None,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds of exercise time.")] = None,
+    copy_to: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Only copy a bundled scenario's files here, to be edited.")
+    ] = None,
+    listen: Listen = LOOPBACK,
+    overwrite: Overwrite = False,
+    plugins: Plugins = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Drive in the browser, alone or in a running exercise. The drive is recorded; Ctrl-C ends it and keeps it."""
+    from functools import partial
+
+    from ...protocol.files import check_output
+    from ...scenarios import load_scenario
+    from ...scenarios.study_files import copy_bundled
+
+    alone = {"SCENARIO": scenario, "--vehicles": vehicles, "--duration": duration, "--copy-to": copy_to}
+    if join and (given := [name for name, value in alone.items() if value is not None]):
+        raise InputError("--join", f"the running exercise has its scenario already, so leave out {given[0]}")
+    if driver is not None and not (driver.strip() and driver.isprintable() and len(driver) <= NAME_LIMIT):
+        raise InputError("--driver", f"needs a name of 1 to {NAME_LIMIT} printable characters")
+    if record:
+        check_output(record, overwrite)
+    load = partial(load_scenario, vehicles=vehicles, duration=duration)
+    loaded = None if join else load(scenario or "study")
+    if loaded and copy_to:
+        print("Wrote", ", ".join(map(str, copy_bundled(loaded, copy_to, overwrite))))
+        return
+
+    from ...entities.plugins import load_plugins
+    from ..station.dashboard import Dashboard
+    from ..station.sitting import Sitting
+
+    load_plugins(plugins or ())
+    with Dashboard(listen) as dashboard:
+        announce = partial(announce_page, "station", dashboard.server.url, no_browser)
+        sitting = Sitting(dashboard, announce, driver, vehicle, record, overwrite)
+        if loaded:
+            sitting.drive(loaded, load)
+        elif join:
+            sitting.join(join)
+    for path in sitting.recordings:
+        print(f"Recorded in {path}")
+    if sitting.interrupted:
+        sys.exit(INTERRUPTED)

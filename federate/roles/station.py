@@ -1,5 +1,7 @@
-"""A station: one vehicle, driven by an operator, which here is the scenario's scripted stand-in."""
+"""A station: one vehicle, driven by the scenario's scripted stand-in or by a person."""
 
+import contextlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +41,20 @@ class Station(Simulator[Seat]):
             self.send(Stop(step=self.now + 1))
 
 
-def play(tether: Tether, address: str, name: str, spool_folder: str, seat: int) -> dict[str, Any]:
-    station = Station(address, name, seat)
-    station.spool_folder = Path(spool_folder)
-    tether.run(station)
+def play(
+    tether: Tether, address: str, name: str, spool_folder: str, seat: int, driver: str | None = None
+) -> dict[str, Any]:
+    """With a `driver`, a person takes the seat in place of its stand-in."""
+    with contextlib.ExitStack() as stack:
+        if driver is None:
+            station = Station(address, name, seat)
+        else:
+            from ..station.dashboard import Dashboard  # a stand-in has no use for a web server, and starts sooner
+            from ..station.person import Booking, PersonStation
+
+            dashboard = stack.enter_context(Dashboard())
+            announce = partial(tether.report, "page", dashboard.server.url)
+            station = PersonStation(address, name, dashboard, Booking(driver, seat), announce)
+        station.spool_folder = Path(spool_folder)
+        tether.run(station)
     return station.result()

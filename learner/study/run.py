@@ -15,7 +15,7 @@ from ..logs.track import Track
 from ..neural import why_no_steering
 from .figures import all_figures
 from .report import study_page
-from .subjects import Subject, driver_folders, read_subject
+from .subjects import Subject, find_drivers, read_subject
 from .tables import all_tables
 
 LIBRARIES = ("safsim", "numpy", "numba", "llvmlite", "scipy", "polars", "matplotlib")
@@ -49,26 +49,29 @@ class _Learning(Observer):
 
 def run_study(folder: Path, out: Path, learner: Learner, repeats: int = 1, overwrite: bool = False) -> Path:
     """Returns the page's path. A driver whose logs are bad is listed there, and does not stop the rest."""
-    folders = [path for path in driver_folders(folder) if path.resolve() != out.resolve()]
+    drivers, problems = find_drivers(folder, out)
     if not overwrite and out.is_dir() and any(out.iterdir()):
         raise InputError(out, "is not empty; choose another folder, or pass --overwrite")
     page_path = out / "report.html"
     check_output(page_path, overwrite)
     seed, observer = learner.settings.seed, learner.observer
-    learning = _Learning(learner, out / "agents", overwrite, (len(folders) + 1) * repeats)
+    learning = _Learning(learner, out / "agents", overwrite, (len(drivers) + 1) * repeats)
 
-    subjects, problems = [], []
-    *stems, pooled_stem = file_stems([*(path.name for path in folders), "pooled"])
-    for path, stem in zip(folders, stems, strict=True):
+    subjects = []
+    for problem in problems:
+        observer.note(f"left out: {problem}")
+    *stems, pooled_stem = file_stems([*(driver.name for driver in drivers), "pooled"])
+    for driver, stem in zip(drivers, stems, strict=True):
         try:
-            subject = read_subject(path)
+            subject = read_subject(driver)
             learn = partial(learning.agents, subject.name, stem, subject.tracks, subject.logs["training"])
             subject.evolved, subject.idm = learn("cxbr", repeats), learn("idm", repeats)
             subject.network = None if why_no_steering(subject.tracks) else learn("nn", 1)[0]
             subjects.append(subject)
         except InputError as error:
-            problems.append(str(error))
-            observer.note(f"left out: {error}")
+            if str(error) not in problems:
+                problems.append(str(error))
+                observer.note(f"left out: {error}")
     if not subjects:
         raise InputError(folder, f"no driver could be learned; the first fault was in {problems[0]}")
 

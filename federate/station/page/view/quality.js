@@ -1,0 +1,40 @@
+// Trades sharpness for frame rate, because a driver needs the second more.
+
+const LEVELS = [
+  { pixels: 3840 * 2160, samples: 4 },
+  { pixels: 1920 * 1080, samples: 4 },
+  { pixels: 1280 * 720, samples: 0 },
+  { pixels: 960 * 540, samples: 0 },
+  { pixels: 720 * 405, samples: 0 }, // with fewer, a signal could not be read at 100 m
+];
+const WITHOUT_GPU = 2;
+const SLOW_FRAME_MS = 40;
+const JUDGED_OVER_MS = 1500;
+
+export class Quality {
+  sharpest = false; // whatever it costs
+  #level;
+  #intervals = [];
+
+  constructor(gl) {
+    const renderer = gl.getParameter(gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER);
+    this.#level = /swiftshader|llvmpipe|software|basic render/i.test(renderer) ? WITHOUT_GPU : 0;
+  }
+
+  noteFrame(intervalMs) {
+    if (this.sharpest) return;
+    const intervals = this.#intervals;
+    intervals.push(intervalMs);
+    if (intervals.length < 5 || intervals.reduce((sum, each) => sum + each) < JUDGED_OVER_MS) return;
+    const median = intervals.sort((a, b) => a - b)[intervals.length >> 1];
+    if (median > SLOW_FRAME_MS) this.#level = Math.min(this.#level + 1, LEVELS.length - 1);
+    intervals.length = 0;
+  }
+
+  /** The width, height and samples with which to fill the window. */
+  get picture() {
+    const { pixels, samples } = LEVELS[this.sharpest ? 0 : this.#level];
+    const scale = Math.min(devicePixelRatio, Math.sqrt(pixels / (innerWidth * innerHeight)));
+    return [Math.ceil(innerWidth * scale), Math.ceil(innerHeight * scale), samples];
+  }
+}

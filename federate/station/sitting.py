@@ -1,0 +1,156 @@
+"""From taking the seat to leaving it: one exercise of the driver's own, one for each part of a study, or another's."""
+
+import contextlib
+import itertools
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...learner.study.recordings import attempt_in
+from ...protocol.documents import validate
+from ...protocol.errors import InputError, SafsimError
+from ...protocol.files import check_output, file_stems, numbered
+from ...scenarios import Scenario
+from ...scenarios.study_files import load_parts
+from ..base import Federate
+from ..cli.joining import guest_name, visit
+from ..launcher import Role, run_exercise
+from ..logs import log
+from ..roles.recorder import Recorder
+from .dashboard import Dashboard
+from .person import Booking, PersonStation, Study
+
+HOST = "station-1"  # the launcher's name for the first seat
+LEARNER = Role("learner", "learner", {"folder": "agents"})
+
+
+@dataclass
+class Sitting:
+    dashboard: Dashboard
+    announce: Callable[[], None]  # the page, when it can first be driven in
+    driver: str | None = None
+    vehicle: str | None = None
+    record: Path | None = None
+    overwrite: bool = False
+    recordings: list[Path] = field(default_factory=list)
+    interrupted: bool = False
+    _announced: bool = False
+
+    def drive(self, scenario: Scenario, load: Callable[[str], Scenario]) -> None:
+        """Alone. `load` reads the scenario of a part of a study."""
+        if not scenario.parts:
+            driver = self.driver or "driver"
+            return self._host(self._seated(scenario, driver), driver, self.record or numbered("drive", ".mcap"))
+        driver = self.driver or _unused_driver(self._folder)
+        scenarios = [self._seated(each, driver) for each in load_parts(scenario, load)]
+        (stem,) = [self.record.stem] if self.record else file_stems([driver])
+        study = Study(scenario.parts, completed=_completed_parts(self._folder, stem, driver))
+        study.chosen = next((at for at, part in enumerate(study.parts) if part.name not in study.completed), 0)
+        while study.chosen is not None and not self.interrupted:
+            study.current, study.chosen = study.chosen, None
+            path = numbered(f"{stem}-{study.parts[study.current].name}", ".mcap", self._folder)
+            self._host(scenarios[study.current], driver, path if self.recordings else self.record or path, study)
+
+    def join(self, address: str) -> None:
+        """Where nobody is recording the exercise, this station does."""
+        with visit(address, "station") as visitor:
+            is_recorded = any(member.stores for member in visitor.members)
+        name = guest_name("station")
+        booking = Booking(self.driver or name.replace("station", "driver"), vehicle=self.vehicle or "car")
+        station = PersonStation(address, name, self.dashboard, booking, self._announce)
+        station.spool_folder = self._folder
+        with contextlib.ExitStack() as stack:
+            if self.record or not is_recorded:
+                path = self.record or numbered("drive", ".mcap")
+                check_output(path, self.overwrite)
+                name, note = guest_name("recorder"), self._note_recording
+                stack.enter_context(_beside(Recorder(address, path, self.overwrite, name=name, on_file=note)))
+
+            def leave(*_: object) -> None:
+                self.interrupted = True
+                station.resign()
+
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, leave))
+            station.run()
+
+    @property
+    def _folder(self) -> Path:
+        return self.record.parent if self.record else Path()
+
+    def _seated(self, scenario: Scenario, driver: str) -> Scenario:
+        """With the person in its first seat, who is the one to say when it ends."""
+        first, *others = [each.model_dump() for each in scenario.operators] or [{}]
+        first |= {"name": driver} | ({"vehicle": self.vehicle} if self.vehicle else {})
+        changes = {"operators": [first, *others], "ends_with_operators": False}
+        return validate(Scenario, scenario.model_dump() | changes, scenario.source)
+
+    def _host(self, scenario: Scenario, driver: str, record: Path, study: Study | None = None) -> None:
+        with contextlib.ExitStack() as stack:
+
+            def take_seat(address: str) -> None:
+                log.info(f"{scenario.name}, driven by {driver}; federates join at {address}")
+                booking = Booking(driver, seat=0, is_host=True, study=study)
+                station = PersonStation(address, HOST, self.dashboard, booking, self._announce)
+                station.spool_folder = record.parent
+                stack.enter_context(_beside(station))
+
+            def hear(_name: str, kind: str, value: Any) -> None:
+                if kind == "recording":
+                    self._note_recording(Path(value))
+
+            summary = run_exercise(
+                scenario,
+                record=record,
+                overwrite=self.overwrite,
+                expect=[HOST],
+                roles=[LEARNER],
+                on_address=take_seat,
+                on_report=hear,
+            )
+        self.interrupted = summary.interrupted
+        if summary.evicted:
+            raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
+
+    def _announce(self) -> None:
+        if not self._announced:
+            self._announced = True
+            self.announce()
+
+    def _note_recording(self, path: Path) -> None:
+        if path not in self.recordings:
+            self.recordings.append(path)
+            log.info(f"Recording in {path}")
+
+
+@contextlib.contextmanager
+def _beside(federate: Federate) -> Iterator[None]:
+    """Runs a federate on a thread until the block ends. If it fails, the block is interrupted, and raises its error."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(federate.run)
+        running.add_done_callback(lambda done: done.exception() and signal.raise_signal(signal.SIGINT))
+        try:
+            yield
+        finally:
+            federate.resign()
+            with contextlib.suppress(KeyboardInterrupt):
+                running.exception()  # waits for it
+            running.result()
+
+
+def _unused_driver(folder: Path) -> str:
+    """So that two people who give no name are not taken for one."""
+    names = (f"driver-{number:03d}" for number in itertools.count(1))
+    return next(name for name in names if not any(folder.glob(f"{name}-*.mcap")))
+
+
+def _completed_parts(folder: Path, stem: str, driver: str) -> set[str]:
+    completed = set()
+    for path in [path for path in folder.glob("*.mcap") if path.name.startswith(stem)]:
+        with contextlib.suppress(InputError):  # a damaged one counts for nothing, and `safsim study` will name it
+            if (attempt := attempt_in(path)) and attempt.completed and attempt.driver == driver:
+                completed.add(attempt.part)
+    return completed
