@@ -27,3 +27,8 @@ FRAME = np.dtype(
 )
 
 DATAGRAM_BYTE = np.dtype([("byte", "u1")])  # a batch is whole datagrams, each after its length as a little-endian u2
+
+
+def is_driven(observations: np.ndarray) -> np.ndarray:
+    """Which observations are an operator's own driving. Every operator has a brake, if no other control."""
+    return np.isfinite(observations["brake"])

@@ -1,0 +1,1 @@
+"""Learning from a driver while the exercise goes on."""

@@ -1,0 +1,1 @@
+"""Playing a recording or a DIS capture into an exercise."""

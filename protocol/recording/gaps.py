@@ -1,0 +1,90 @@
+"""What a recording lacks, and the ledger that keeps its observations from being doubled."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from ..classes import Batch
+
+SAME_MOMENT_S = 1.0  # a stream whose first observation is this near the recording's start lacks nothing
+
+
+class Gap(NamedTuple):
+    """Something is missing from between two times."""
+
+    after_s: float
+    before_s: float
+    sender: str = ""  # whose, or everybody's
+    count: int = 0  # how many observations or messages; 0 if no recorder was there to count
+    stream: int = 0  # of the observations; 0 for a gap in all other classes
+    first: int = 0  # the number in that stream of the first that is missing
+
+    def __str__(self) -> str:
+        when = f"between {self.after_s:.1f} s and {self.before_s:.1f} s"
+        if self.stream:
+            return f"{self.count:,} of {self.sender}'s observations are missing {when}"
+        if self.count:
+            return f"{self.count:,} of {self.sender}'s messages of states and events are missing {when}"
+        return f"states and events are missing {when}, when no recorder was running"
+
+    def fields(self) -> dict[str, str]:
+        return {name: str(value) for name, value in self._asdict().items()} | {"text": str(self)}
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, str]) -> Self:
+        numbers = (int(fields[name]) for name in ("count", "stream", "first"))
+        return cls(float(fields["after_s"]), float(fields["before_s"]), fields["sender"], *numbers)
+
+
+@dataclass
+class _Stretch:
+    """Observations of one stream with none missing."""
+
+    first: int
+    end: int
+    first_s: float
+    last_s: float
+
+
+class Ledger:
+    """Which observations of each stream a recording has."""
+
+    def __init__(self) -> None:
+        self._streams: dict[int, list[_Stretch]] = {}
+        self._senders: dict[int, str] = {}
+
+    def admit(self, batch: Batch) -> list[Batch]:
+        """The parts of a batch that are new. From now on they are not."""
+        if not batch.stream:
+            return [batch]
+        self._senders[batch.stream] = batch.sender
+        stretches = self._streams.setdefault(batch.stream, [])
+        end, times = batch.first + len(batch.records), batch.records["time"]
+        edges = [0, *(edge for each in stretches for edge in (each.first, each.end)), end]
+        parts = []
+        for first, stop in zip(edges[::2], edges[1::2], strict=True):
+            first, stop = max(first, batch.first), min(stop, end)
+            if first < stop:
+                rows = slice(first - batch.first, stop - batch.first)
+                parts.append(batch._replace(records=batch.records[rows], first=first))
+                stretches.append(_Stretch(first, stop, float(times[rows.start]), float(times[rows.stop - 1])))
+        self._streams[batch.stream] = _joined(stretches)
+        return parts
+
+    def gaps(self, began_s: float) -> Iterator[Gap]:
+        for stream, stretches in self._streams.items():
+            if stretches and stretches[0].first and stretches[0].first_s > began_s + SAME_MOMENT_S:
+                stretches = [_Stretch(0, 0, began_s, began_s), *stretches]
+            for one, other in itertools.pairwise(stretches):
+                yield Gap(one.last_s, other.first_s, self._senders[stream], other.first - one.end, stream, one.end)
+
+
+def _joined(stretches: list[_Stretch]) -> list[_Stretch]:
+    joined: list[_Stretch] = []
+    for stretch in sorted(stretches, key=lambda each: each.first):
+        if joined and joined[-1].end == stretch.first:
+            joined[-1].end, joined[-1].last_s = stretch.end, stretch.last_s
+        else:
+            joined.append(stretch)
+    return joined
