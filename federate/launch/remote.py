@@ -119,7 +119,7 @@ class Remote:
                 if event.kind == "exit":
                     self._roles.discard(event.name)
                 yield event._replace(value=printable(f"on {self.host.name}: {event.value}"))
-            case _:
+            case "result":  # no other kind, such as the path of a recording, is a host's to report
                 yield event
 
     def _keep_spooled(self, number: int) -> None:
