@@ -165,7 +165,8 @@ def _status_lines(report: dict[str, Any], with_rules: bool) -> list[str]:
         lines += ["", f"{'entity':>15} {'m east':>9} {'m north':>9} {'m/s':>5}  driver, context and what decided"]
         for each in report["entities"]:
             driven = [each["driver"], each["dis"], each["context"], each["context"] and each["decided_by"]]
-            figures = f"{each['id']:15} {each['x']:9.1f} {each['y']:9.1f} {each['speed']:5.1f}"
+            speed = "" if each["speed"] is None else f"{each['speed']:.1f}"
+            figures = f"{each['id']:15} {each['x']:9.1f} {each['y']:9.1f} {speed:>5}"
             lines.append(f"{figures}  {', '.join(filter(None, driven))}")
             rule = each["rule"] if with_rules and each["rule"] else {}
             lines += [f"  {key}: {rule[key]}" for key in ("while", "from", "until", "acceleration") if rule.get(key)]

@@ -27,6 +27,7 @@ from ..web.server import Message, Page, PageServer
 from ..web.views import map_fields, signal_fields
 from .drivers import Drivers
 from .picture import Picture, View, Viewer
+from .playing import Playing
 from .summaries import agents_of, people_among, timing_of
 from .timeline import Timeline, bookmark, collision_events, marks_of
 
@@ -36,6 +37,7 @@ INBOX_LIMIT = 64  # pages' messages that wait for the federate's thread
 ROUTE_LIMIT = 200  # places
 FLASH_LIMIT = 50  # events of one batch that are shown on the map
 FRAME_S = 0.8 * STEP_S  # pages hear no more often than this, however fast a lockstep exercise runs
+STILL_S = 0.5  # with no step for this long, pages stop dead-reckoning
 SURVEY_S = 0.5  # between looks at the federation's health and at all entities
 
 _PLAIN_COMMANDS = ("start", "freeze", "stop", "reset", "remove", "order", "route", "transfer", "seek")
@@ -83,17 +85,20 @@ class Console(Federate):
         self._on_url(self.server.url)
 
     def restarted(self) -> None:
-        self._relay.restarted()
-        self._desk.restarted()
+        self.rejoined()
         self._begin_run()
 
     def rejoined(self) -> None:
+        """No answer comes to what it asked before."""
+        self._relay.restarted()
+        self._desk.restarted()
+        self._drivers.forget_questions()
         self._status_request = None
 
     def receive(self, record_class: RecordClass, batch: Batch) -> None:
         if record_class is REPLAYS:
             self._replayer = batch.sender
-        elif record_class is ENTITIES and self._is_frozen:
+        elif record_class is ENTITIES and self._is_still:
             self._show_again()
         elif record_class in (COLLISIONS, EVENTS):
             events = collision_events(batch.records) if record_class is COLLISIONS else batch.records
@@ -113,7 +118,7 @@ class Console(Federate):
             self._drivers.acknowledged(answer)
 
     def step(self) -> None:
-        self._has_news = True
+        self._has_news, self._stepped_at = True, time.monotonic()
         self.idle()
 
     def idle(self) -> None:
@@ -127,7 +132,10 @@ class Console(Federate):
         if now >= self._survey_at and not self.ending:
             self._survey_at = now + SURVEY_S
             self._survey()
-        if now >= self._frame_at and (self._has_news or self._is_frozen):
+        if self._is_still != (is_still := self.frozen or now - self._stepped_at > STILL_S):
+            self._is_still = is_still
+            self._show_again()
+        if now >= self._frame_at and (self._has_news or is_still):
             self._frame_at, self._has_news = now + FRAME_S, False
             self._show_frame(now)
         if self._drivers.changed:
@@ -142,8 +150,8 @@ class Console(Federate):
         self._picture, self._timeline = Picture(self._drivers), Timeline()
         self._status_request: int | None = None
         self._replayer = ""
-        self._survey_at = self._frame_at = 0.0
-        self._has_news = self._is_frozen = False
+        self._survey_at = self._frame_at = self._stepped_at = 0.0
+        self._has_news = self._is_still = False
         self._show_again()
 
     def _show_again(self) -> None:
@@ -180,33 +188,22 @@ class Console(Federate):
             from_json(AgentFile, wish.text, wish.name)  # here, where a fault can be told with the file's name
         return messages.Create(agent=wish.text or wish.name, vehicle=wish.vehicle, near=wish.near)
 
-    def _replay(self) -> np.void | None:
-        return next(iter(self.objects(REPLAYS)), None)
-
-    def _clock(self) -> tuple[float, float]:
-        """The time that pages show, and what a replay has multiplied speeds by."""
-        replay = self._replay()
-        return (self.time, 1.0) if replay is None else (float(replay["time"]), float(replay["speed"]))
-
     def _mark(self, events: np.ndarray) -> None:
-        if (replay := self._replay()) is not None:
+        if (playing := Playing(self)).is_replay:
             events = events.copy()
-            events["time"] = replay["time"]
+            events["time"] = playing.time
         self._timeline.add(events)
 
     def _survey(self) -> None:
         if self._status_request is None:
             self._status_request = self.send(messages.Status())
-        self.server.retain("census", counts=self._picture.survey(self.objects(ENTITIES), *self._clock()))
+        self.server.retain("census", counts=self._picture.survey(self.objects(ENTITIES), Playing(self)))
         self._timeline.set_recorded(self.objects(MARKS))
         if self._timeline.changed:
             self._timeline.changed = False
             self.server.retain("marks", marks=self._timeline.marks())
 
     def _show_health(self, health: Health) -> None:
-        if self._is_frozen != (is_frozen := health.frozen or not health.began):
-            self._is_frozen = is_frozen
-            self._show_again()
         self.server.retain("health", **timing_of(health), federates=health.federates, evicted=health.evicted)
         people = people_among(self.members)
         operators = [each | {"id": str(each["id"])} for each in people["operators"]]
@@ -214,7 +211,8 @@ class Console(Federate):
 
     def _show_frame(self, now: float) -> None:
         self._desk.update()
-        self.server.retain("replay", replay=_replay_fields(self._replay()))
+        playing = Playing(self)
+        self.server.retain("replay", replay=playing.fields())
         self._viewers = {page: viewer for page, viewer in self._viewers.items() if page in self.server.pages}
         if not self._viewers:
             return
@@ -222,8 +220,8 @@ class Console(Federate):
         states = self.objects(ENTITIES)
         for viewer in self._viewers.values():
             if now >= viewer.due_at:
-                self._picture.show_entities(viewer, states, 0.0 if self._is_frozen else 1.0, now)
-            self._picture.show_selected(viewer, states, *self._clock())
+                self._picture.show_entities(viewer, states, playing, float(not self._is_still), now)
+            self._picture.show_selected(viewer, states, playing)
 
 
 def _command(message: Message) -> Command:
@@ -248,10 +246,3 @@ def _outline(scenario: Scenario) -> dict[str, Any]:
             for index, convoy in enumerate(scenario.convoys)
         ],
     }
-
-
-def _replay_fields(replay: np.void | None) -> dict[str, Any] | None:
-    if replay is None:
-        return None
-    numbers = {name: float(replay[name]) for name in ("time", "begins", "ends", "speed")}
-    return {**numbers, "idOffset": str(replay["id_offset"]), "name": replay["name"].decode(errors="ignore")}

@@ -10,12 +10,14 @@ from ...entities.agent_file import AgentFile, IdmSpeed
 from ...entities.cxbr.contexts import walk
 from ...entities.describe import base_of
 from ...entities.programs.expression import text_of
+from ...protocol.dis.ids import is_outside
 from ...protocol.documents import from_json
 from ...protocol.errors import InputError
 from ...protocol.messages import Acknowledge, Describe
 from ...protocol.records import BY_OPERATOR, SIMULATED_HERE
 from ...scenarios.scenario import DOCTRINE, Scenario
 from ..base import Federate
+from .playing import Playing
 
 OUTSIDE, OPERATORS, OTHERS = range(3)  # the drivers that come before the agents
 AGENT_LIMIT = 500  # further ones are shown together, as others
@@ -33,14 +35,14 @@ class Drivers:
         self._attempts: Counter[int] = Counter()
         self._asked: dict[int, int] = {}  # drivers' numbers, by request
 
-    def numbers(self, states: np.ndarray) -> np.ndarray:
+    def numbers(self, states: np.ndarray, playing: Playing) -> np.ndarray:
         """The number of each entity's driver."""
-        is_outside = states["flags"] & SIMULATED_HERE == 0
+        is_ours = (states["flags"] & SIMULATED_HERE != 0) | (playing.is_replayed(states) & ~is_outside(states["id"]))
         seated = [operator.entity for member in self._federate.members for operator in member.operators]
         is_operated = (states["decided_by"] == BY_OPERATOR) | np.isin(states["id"], np.array(seated, np.uint64))
-        by_agent = ~(is_outside | is_operated)
+        by_agent = is_ours & ~is_operated
         markings, which = np.unique(states["marking"][by_agent], return_inverse=True)
-        numbers = np.where(is_outside, OUTSIDE, OPERATORS).astype(np.uint16)
+        numbers = np.where(is_ours, OPERATORS, OUTSIDE).astype(np.uint16)
         numbers[by_agent] = np.array([self._number(marking) for marking in markings.tolist()], np.uint16)[which]
         return numbers
 
@@ -73,6 +75,9 @@ class Drivers:
         if len(files) == 1:
             self.entries[number], self.changed = entry_for(files[0]), True
         return True
+
+    def forget_questions(self) -> None:
+        self._asked.clear()
 
     def _number(self, marking: bytes) -> int:
         if marking not in self._numbers and len(self._numbers) < AGENT_LIMIT:

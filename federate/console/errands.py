@@ -10,9 +10,11 @@ from ...protocol.classes import ENTITIES, EVENTS, Batch, RecordClass
 from ...protocol.errors import SafsimError
 from ...protocol.messages import Acknowledge, Command, Learn, Status
 from ...protocol.observation import STEP_S
-from ...protocol.progress import DONE, FAILED, LEARNERS
+from ...protocol.progress import DONE, FAILED, LEARNERS, REPLAYS
 from ...scenarios import Scenario
 from ..base import Federate
+from ..web.views import in_order_of_id
+from .playing import Playing
 from .timeline import bookmark
 
 HEARING_S = 3.0  # how long to wait for a publisher, which says nothing if it has nothing
@@ -26,7 +28,7 @@ class Errand(Federate):
 
     def look_at_entities(self) -> list[dict[str, Any]]:
         """Each entity's place, speed, driver, context and rule, in order of id."""
-        return self._perform(self._look(), subscribes=[ENTITIES])
+        return self._perform(self._look(), subscribes=[ENTITIES, REPLAYS])
 
     def set_bookmark(self, text: str) -> float:
         """Gives its time."""
@@ -94,16 +96,17 @@ class Errand(Federate):
 
         drivers = Drivers(self, Scenario.from_json(self.scenario, self.address))
         yield from self._hear_everyone(ENTITIES)
-        states = np.sort(self.objects(ENTITIES), order="id")
-        numbers = drivers.numbers(states)
+        yield from self._hear_everyone(REPLAYS)
+        states, playing = in_order_of_id(self.objects(ENTITIES)), Playing(self)
+        numbers = drivers.numbers(states, playing)
         while drivers.inquire(states["id"], numbers):
             yield
             while self._replies:
                 drivers.acknowledged(self._replies.popitem()[1])
         names = {operator.entity: operator.name for member in self.members for operator in member.operators}
         found = []
-        for state, number in zip(states, numbers.tolist(), strict=True):
-            entity, driver, facts = int(state["id"]), drivers.entries[number], facts_of(state)
+        for entity, number, facts in zip(states["id"].tolist(), numbers, facts_of(states, playing), strict=True):
+            driver = drivers.entries[number]
             rule = dict(enumerate(driver["contexts"])).get(facts["context"])
             name = names.get(entity) or (driver["name"] if rule else facts["marking"])
             found.append({"id": entity, **facts, "driver": name, "context": rule and rule["name"], "rule": rule})

@@ -14,6 +14,7 @@ from ...protocol.records import DECIDERS, FORCES, OFF_ROAD, PARKED
 from ..web.server import Page
 from ..web.views import entity_fields, in_order_of_id
 from .drivers import OPERATORS, Drivers
+from .playing import Playing
 
 ENTITIES_A_SECOND = 20_000  # to each page, which is about 1.1 MB
 LONGEST_PAUSE_S = 1.4  # a page stops dead-reckoning soon after this
@@ -49,28 +50,28 @@ class Picture:
         self._drivers = drivers
         self._past: deque[_Sample] = deque(maxlen=TRACE_SAMPLES)
 
-    def survey(self, states: np.ndarray, time: float, speed_scale: float) -> list[tuple[int, int, int]]:
+    def survey(self, states: np.ndarray, playing: Playing) -> list[tuple[int, int, int]]:
         """Remember these states. Gives how many entities each driver has in each context."""
-        states = in_order_of_id(states)
-        numbers = self._drivers.numbers(states)
+        states, time = in_order_of_id(states), playing.time
+        numbers = self._drivers.numbers(states, playing)
         self._drivers.inquire(states["id"], numbers)
         if self._past and time < self._past[-1].time:  # a replay has gone back
             self._past.clear()
-        if speed_scale and not (self._past and time == self._past[-1].time):
+        if not self._past or time > self._past[-1].time:
             is_unchanged = self._past and np.array_equal(self._past[-1].ids, states["id"])
             ids = self._past[-1].ids if is_unchanged else states["id"].copy()
-            self._past.append(_Sample(time, ids, states["speed"] / speed_scale, states["context"].copy()))
+            self._past.append(_Sample(time, ids, states["speed"] / playing.scales(states), states["context"].copy()))
         pairs, counts = np.unique(numbers.astype(int) * CONTEXT_LIMIT + states["context"], return_counts=True)
         return list(zip(*(each.tolist() for each in (*np.divmod(pairs, CONTEXT_LIMIT), counts)), strict=True))
 
-    def show_entities(self, viewer: Viewer, states: np.ndarray, rate: float, now: float) -> None:
+    def show_entities(self, viewer: Viewer, states: np.ndarray, playing: Playing, rate: float, now: float) -> None:
         west, south, east, north = viewer.view.box
         x, y = states["x"], states["y"]
         is_shown = (x >= west) & (x <= east) & (y >= south) & (y <= north)
         if viewer.view.selected is not None:
             is_shown |= states["id"] == viewer.view.selected
         shown = in_order_of_id(states, np.flatnonzero(is_shown))
-        numbers = self._drivers.numbers(shown)
+        numbers = self._drivers.numbers(shown, playing)
         named = np.flatnonzero(numbers <= OPERATORS)
         if len(named) > LABEL_LIMIT:
             named = np.flatnonzero(numbers == OPERATORS)[:LABEL_LIMIT]
@@ -79,7 +80,7 @@ class Picture:
         viewer.page.show("entities", **fields, driver=numbers, context=shown["context"], labels=labels)
         viewer.due_at = now + min(len(shown) / ENTITIES_A_SECOND, LONGEST_PAUSE_S) if rate else math.inf
 
-    def show_selected(self, viewer: Viewer, states: np.ndarray, time: float, speed_scale: float) -> None:
+    def show_selected(self, viewer: Viewer, states: np.ndarray, playing: Playing) -> None:
         if (entity := viewer.view.selected) is None:
             viewer.traced = None
             return
@@ -87,31 +88,34 @@ class Picture:
             viewer.traced = entity
             viewer.page.show("trace", id=str(entity), samples=self._trace(entity))
         found = in_order_of_id(states, np.flatnonzero(states["id"] == entity)[:1])
-        state = None
-        if len(found):
-            state = facts_of(found[0]) | {"driver": self._drivers.numbers(found)[0]}
-            for name, power in (("speed", 1), ("acceleration", 2)):
-                state[name] = state[name] / speed_scale**power if speed_scale else None
-        viewer.page.show("selected", id=str(entity), time=time, state=state)
+        drivers = self._drivers.numbers(found, playing)
+        state = facts_of(found, playing)[0] | {"driver": drivers[0]} if len(found) else None
+        viewer.page.show("selected", id=str(entity), time=playing.time, state=state)
 
     def _trace(self, entity: int) -> list[tuple[float, float, int]]:
         rows = ((sample, sample.ids.searchsorted(np.uint64(entity))) for sample in self._past)
         return [
             (sample.time, sample.speeds[row], sample.contexts[row])
             for sample, row in rows
-            if row < len(sample.ids) and sample.ids[row] == entity
+            if row < len(sample.ids) and sample.ids[row] == entity and not np.isnan(sample.speeds[row])
         ]
 
 
-def facts_of(state: np.void) -> dict[str, Any]:
-    """What an instructor is told of one entity."""
-    return {
-        **{name: round(float(state[name]), 3) for name in ("x", "y", "heading", "speed", "acceleration")},
-        "dis": id_text(int(state["id"])) if is_outside(state["id"]) else None,
-        "marking": state["marking"].decode(errors="replace"),
-        "force": FORCES[state["force"] % len(FORCES)],
-        "context": int(state["context"]),
-        "decided_by": DECIDERS[state["decided_by"] % len(DECIDERS)],
-        "parked": bool(state["flags"] & PARKED),
-        "off_road": bool(state["flags"] & OFF_ROAD),
-    }
+def facts_of(states: np.ndarray, playing: Playing) -> list[dict[str, Any]]:
+    """What an instructor is told of each entity."""
+    scales = playing.scales(states)
+    figures = {name: states[name] for name in ("x", "y", "heading")}
+    figures |= {"speed": states["speed"] / scales, "acceleration": states["acceleration"] / scales**2}
+    return [
+        {
+            **{name: None if np.isnan(each[row]) else round(float(each[row]), 3) for name, each in figures.items()},
+            "dis": id_text(int(state["id"])) if is_outside(state["id"]) else None,
+            "marking": state["marking"].decode(errors="replace"),
+            "force": FORCES[state["force"] % len(FORCES)],
+            "context": int(state["context"]),
+            "decided_by": DECIDERS[state["decided_by"] % len(DECIDERS)],
+            "parked": bool(state["flags"] & PARKED),
+            "off_road": bool(state["flags"] & OFF_ROAD),
+        }
+        for row, state in enumerate(states)
+    ]

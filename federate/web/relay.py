@@ -45,5 +45,7 @@ class Relay:
         return True
 
     def restarted(self) -> None:
+        """Call this after a reset or an eviction, since no earlier command is answered after either."""
+        reason = "the exercise was reset, or lost touch, before it answered"
         for request in list(self._waiting):
-            self.acknowledged(Acknowledge(request=request, done=False, reason="the exercise was reset first"))
+            self.acknowledged(Acknowledge(request=request, done=False, reason=reason))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...protocol.records import WHOLE_STATE
+from ...protocol.tables import pick
 from ...scenarios.maps.graph import Network
 
 SHAPES = ("car", "truck", "tracked", "person", "other")
@@ -62,8 +62,7 @@ def _stretches(network: Network, links: np.ndarray, start: np.ndarray, end: np.n
 
 def in_order_of_id(states: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """A copy of the states, or of these rows of them."""
-    order = np.argsort(states["id"][rows], kind="stable")
-    return states.view(WHOLE_STATE)[rows][order].view(states.dtype)
+    return pick(states, np.arange(len(states))[rows][np.argsort(states["id"][rows], kind="stable")])
 
 
 def entity_fields(states: np.ndarray, rate: float = 1.0) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 // What is drawn over the roads. Contexts here are in CSS pixels.
 
-import { BRAKE_LIGHTS, PARKED, SHAPES, SIMULATED_HERE } from "/web/traffic.js";
+import { BRAKE_LIGHTS, PARKED, SHAPES } from "/web/traffic.js";
+import { OUTSIDE } from "../exercise.js";
 import { MARK_COLOURS } from "./colours.js";
 
 const LIGHT_COLOURS = ["#2fd27a", "#ffc93c", "#ff4d4d"];
-const [INK, PAPER, ACCENT, WRECK] = ["#10161e", "#e7edf4", "#4cb2ff", "#6d6470"];
+const [INK, GRID, PAPER, ACCENT, WRECK] = ["#10161e", "#161e28", "#e7edf4", "#4cb2ff", "#6d6470"];
 const [PERSON, TRACKED, TRUCK, OTHER] = ["person", "tracked", "truck", "other"].map((name) => SHAPES.indexOf(name));
 const STOP_LINES_FROM = 0.35; // pixels a metre
 const BODIES_FROM = 2.2;
@@ -14,6 +15,18 @@ export const FLASH_MS = 2500;
 
 function isOutOfView(camera, left, top) {
   return left < -MARGIN_PX || top < -MARGIN_PX || left > camera.width + MARGIN_PX || top > camera.height + MARGIN_PX;
+}
+
+/** Squares of the ruler's length, which show motion while the camera follows a vehicle along a straight road. */
+export function drawGrid(context, camera, metres) {
+  const [west, south, east, north] = camera.box();
+  context.fillStyle = GRID;
+  for (let x = Math.ceil(west / metres) * metres; x < east; x += metres) {
+    context.fillRect(Math.round(camera.toCanvas(x, 0)[0]), 0, 1, camera.height);
+  }
+  for (let y = Math.ceil(south / metres) * metres; y < north; y += metres) {
+    context.fillRect(0, Math.round(camera.toCanvas(0, y)[1]), camera.width, 1);
+  }
 }
 
 /** A bar across the lane in the colour of its light, or white at a stop or give-way line. */
@@ -64,7 +77,7 @@ export function drawEntities(context, camera, traffic, groups) {
       context.translate(left, top);
       context.rotate(-heading[row]);
       if (states.shape[row] === PERSON) drawPerson(context, scale);
-      else if (states.flags[row] & PARKED && !(states.flags[row] & SIMULATED_HERE)) drawWreck(context, states, row, scale);
+      else if (states.flags[row] & PARKED && states.driver[row] === OUTSIDE) drawWreck(context, states, row, scale);
       else if (scale < BODIES_FROM || states.shape[row] === OTHER) drawArrow(context, Math.max(states.length[row] * scale, 9));
       else drawBody(context, states, row, scale);
       context.restore();

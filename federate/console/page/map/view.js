@@ -6,7 +6,7 @@ import { Traffic } from "/web/traffic.js";
 import { byId } from "../exercise.js";
 import { Camera } from "./camera.js";
 import { Placing } from "./placing.js";
-import { FLASH_MS, drawEntities, drawFlash, drawLabel, drawRing, drawRoute, drawStopLines, radiusOf } from "./symbols.js";
+import { FLASH_MS, drawEntities, drawFlash, drawGrid, drawLabel, drawRing, drawRoute, drawStopLines, radiusOf } from "./symbols.js";
 
 const VIEW_MARGIN = 0.3; // entities are asked for this share of the view beyond each edge
 const VIEW_EVERY_MS = 100;
@@ -204,9 +204,10 @@ export class MapView {
   #drawRoads() {
     const { camera } = this;
     const context = camera.clear(byId("roads"));
+    const metres = roundLength(120 / camera.scale);
+    drawGrid(context, camera, metres);
     context.transform(camera.scale, 0, 0, -camera.scale, ...camera.toCanvas(0, 0));
     this.#roads.draw(context, camera.box(), camera.scale);
-    const metres = roundLength(120 / camera.scale);
     setText(byId("scale"), metres < 1000 ? `${metres} m` : `${metres / 1000} km`);
     byId("scale").style.width = `${metres * camera.scale}px`;
   }

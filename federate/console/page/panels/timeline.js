@@ -57,7 +57,7 @@ export function showTimeline(exercise, map) {
         const parts = [dot(MARK_COLOURS[mark.kind]), element("time", clockText(mark.time)), element("span", describe(mark))];
         return element("button.link", { onclick: () => visit(mark) }, ...parts);
       });
-    byId("events").replaceChildren(...(rows.length ? rows : [element("p.muted", "No bookmarks, collisions or fire so far.")]));
+    byId("events").replaceChildren(...(rows.length ? rows : [element("p.muted", "Nothing so far.")]));
   }
 
   exercise.on("marks", (message) => {

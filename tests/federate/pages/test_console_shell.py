@@ -1,0 +1,104 @@
+"""All that the console does, from a shell."""
+
+import json
+import os
+import re
+import time
+
+import pytest
+from safsim.entities import doctrine_agent, load_agent
+from safsim.protocol.classes import EVENTS
+from safsim.protocol.recording import Recording
+
+WAIT_S = 90
+TOWN = """
+version = 1
+name = "town\\u001b[2J"
+duration = 3000
+map.grid = { size = [3, 3], block = 100 }
+populations = [{ count = 2 }]
+doctrines.slow = { limit_factor = 0.6 }
+"""
+ROAD = """
+version = 1
+duration = 3000
+map.roads = [{ points = [[0, 0], [20000, 0]] }]
+operators = [{ name = "anna", route = [[0, 0], [20000, 0]] }]
+"""
+
+
+@pytest.fixture
+def exercise(start, safsim, tmp_path):
+    def run(scenario, *options, **settings):
+        (tmp_path / "scenario.toml").write_text(scenario)
+        command = start("run", "scenario.toml", "--no-browser", *options, **settings)
+
+        def shell(*words, fails=False):
+            done = safsim(*words, "--join", command.address, cwd=tmp_path, fails=fails)
+            return done.stderr if fails else json.loads(done.stdout) if "--json" in words else done.stdout
+
+        def status_when(condition, *words, wait_s=WAIT_S):
+            deadline = time.monotonic() + wait_s
+            while not condition(status := shell("status", "--json", *words)):
+                assert time.monotonic() < deadline, status
+                time.sleep(0.3)
+            return status
+
+        command.page_url("console")
+        status_when(lambda status: status["state"] == "running", wait_s=400)
+        return command, shell, status_when
+
+    return run
+
+
+def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
+    command, shell, status_when = exercise(TOWN, "--record", "drive.mcap")
+    (tmp_path / "anna.json").write_text(json.dumps(json.loads(doctrine_agent().to_json()) | {"name": "anna"}))
+    anna = shell("inject", "anna.json", "--near", 20, -2, "--json")["entity"]
+    slow = int(re.fullmatch(r"Injected slow as entity (\d+), at [\d.]+ s\n", shell("inject", "slow"))[1])
+    assert "nobody.json: cannot be read" in shell("inject", "nobody.json", fails=True)
+    assert f"Routed entity {anna}" in shell("control", "route", anna, "--via", "2,150")
+    assert "Removed entity 1000000" in shell("control", "remove", 1_000_000)
+    assert "no SAF drives an entity 1000000" in shell("control", "remove", 1_000_000, fails=True)
+    assert "nobody" in shell("control", "take-over", slow, "nobody", fails=True)
+
+    frozen_at = float(re.fullmatch(r"Frozen at ([\d.]+) s\n", shell("control", "freeze"))[1])
+    assert shell("control", "bookmark", "look here") == f"Set a bookmark at {frozen_at} s\n"
+    status = shell("status", "--entities", "--json")
+    assert (status["state"], status["time"], status["duration"], status["run"]) == ("frozen", frozen_at, 3000, 1)
+    federates = {each["name"]: each for each in status["federates"]}
+    assert federates.keys() == {"saf-1", "recorder", "console", "learner"} and federates["saf-1"]["entities"] == 3
+    drivers = {each["id"]: each["driver"] for each in status["entities"]}
+    assert drivers == {anna: "anna", slow: "doctrine", 1_000_001: "doctrine"}
+    text = shell("status", "--entity", anna)
+    assert text.startswith(f"town?[2J: frozen at {frozen_at} of 3000 s, run 1\n")
+    assert re.search(rf"drive\.mcap.*{anna} .* anna, [\w-]+, \w+\n.*  acceleration: ", text, re.S)
+
+    shell("control", "start")
+    shell("control", "reset")
+    status = status_when(lambda status: (status["run"], status["state"]) == (2, "running"), "--entities")
+    assert [each["id"] for each in status["entities"]] == [1_000_000, 1_000_001]
+    shell("control", "stop")
+    assert command.wait().returncode == 0
+    ((event,),) = (batch.records for batch in Recording(tmp_path / "drive.mcap").batches(EVENTS.name))
+    assert (event["time"], event["text"]) == (pytest.approx(frozen_at), b"look here")
+
+
+def test_a_driver_is_learned_from_in_the_shell_and_in_a_console_that_joins(exercise, start, browser, tmp_path):
+    command, shell, status_when = exercise(ROAD, env=os.environ | {"SAFSIM_LIVE_EFFORT": "0.05"})
+    assert "no operator is named 'bob'; the exercise has anna" in shell("control", "learn", "bob", fails=True)
+    page = browser.open(start("console", "--join", command.address, "--no-browser").page_url("console"), 1200, 720)
+    status_when(lambda status: status["time"] > 14)
+
+    page.click(".learn-start")
+    page.locator(".learn progress").wait_for()
+    page.frame_locator("dialog.report iframe").get_by_text("anna").first.wait_for(timeout=400_000)
+    page.get_by_text("Inject this agent").click()
+    page.mouse.click(*page.evaluate("() => import('/page/app.js').then((app) => app.pixelOf(5000, 0))"))
+    page.locator("#contexts .active").filter(has_text="learned").wait_for()
+    page.select_option("#agent", label="anna, version 1")
+
+    said = shell("control", "learn", "anna", "--inject", "--near", 9000, -2)
+    found = re.fullmatch(r"Learned version 2 of anna\. Saved as (\S+)\nInjected it as entity (\d+) at .*\n", said)
+    (entity,) = status_when(lambda status: status["entities"][0]["speed"] > 0, "--entity", found[2])["entities"]
+    assert entity["driver"] == load_agent(tmp_path / found[1]).name and entity["x"] > 8990
