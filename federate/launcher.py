@@ -99,9 +99,22 @@ def run_exercise(
             if event.kind == "step" and reports.began:
                 on_progress(event.value, scenario.steps)
             on_report(*event)
+    for path in reports.recordings:
+        _complete(path)
     summary = reports.summary(stand_ins(scenario, cast), record)
     on_progress(summary.steps, summary.steps)
     return summary
+
+
+def _complete(recording: Path) -> None:
+    """Take in what was spooled, and give it the index that a recorder which died could not."""
+    from ..protocol.recording import recover  # slow to import
+
+    try:
+        if added := recover(recording):
+            log.info(f"took {added:,} spooled observations into {recording}")
+    except InputError as error:
+        log.warning(f"{error}; run `safsim recover` on it when that is put right")
 
 
 class _Launch:

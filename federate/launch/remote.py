@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...protocol.documents import validate
+from ...protocol.errors import InputError
 from ...protocol.files import file_stems, numbered, write_whole
 from ...protocol.text import printable
 from ...scenarios.hosts import Host
@@ -125,7 +126,11 @@ class Remote:
     def _keep_spooled(self, number: int) -> None:
         path = numbered(f"unconfirmed-{self.host.name}", ".mcap", self._spool_folder)
         content, self._pieces = b"".join(self._pieces), []
-        write_whole(path, content)
+        try:
+            write_whole(path, content)
+        except InputError as error:
+            log.warning(f"{error}, so what {self.host.name} spooled stays there, in {self.answers['prepared'][0]}")
+            return
         self.send(orders.Fetched(number=number))
         log.info(f"fetched observations that {self.host.name} had spooled, as {path}")
 
