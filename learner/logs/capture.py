@@ -12,7 +12,7 @@ import numpy as np
 from ...protocol.dis.entity_types import is_land_vehicle
 from ...protocol.dis.ids import id_text
 from ...protocol.dis.pdus import FROZEN
-from ...protocol.dis.playback import WINDOW_STATES, Playback, each_step
+from ...protocol.dis.playback import Playback
 from ...protocol.dis.reckoning import STATIC
 from ...protocol.dis.states import is_wreck, markings
 from ...protocol.dis.tracker import is_active
@@ -22,6 +22,7 @@ from .track import Track
 
 JUMP_M = 10.0  # beyond what its change of velocity explains: it was moved, or updates were lost
 FASTEST_M_S = 70.0  # of a vehicle that sends no velocity
+WINDOW_STATES = 100_000  # reckoned at a time
 
 _MISS = np.dtype([("place", "c16"), ("speed", "f8"), ("heading", "f8"), ("seconds", "f8"), ("power", "f8")])
 
@@ -38,18 +39,20 @@ def read_capture(path: Path) -> list[Track]:
     misses[is_bridged], is_jump = _misses(playback, np.flatnonzero(is_bridged))
     jumps = np.flatnonzero(is_bridged)[is_jump]
     misses[jumps], is_bridged[jumps] = (0, 0, 0, 1, 1), False
-    # Where no next update confirms the reckoning, only the update itself is used.
-    ends = np.where(is_bridged, playback.end_steps, np.minimum(playback.end_steps, playback.first_steps + 1))
+    # Where no next update confirms the reckoning, only the update itself is used, and only if it gives a velocity.
+    firsts, ends = (np.ceil(times / STEP_S - 1e-6).astype(int) for times in (playback.times, playback.ends))
+    counts = np.where(is_bridged, ends - firsts, np.minimum(ends - firsts, updates["algorithm"] > STATIC))
 
-    rows = np.flatnonzero(is_driving & (ends > playback.first_steps))
+    rows = np.flatnonzero(is_driving & (counts > 0))
     if not len(rows):
         raise InputError(path, "has no land vehicle that is neither frozen nor a wreck")
     names, runs, tracks = _names(playback, rows), Counter[str](), []
     breaks = np.diff(playback.ids[rows]).astype(bool) | np.diff(np.searchsorted(jumps, rows)).astype(bool)
     for own in np.split(rows, np.flatnonzero(breaks) + 1):
-        which, steps = each_step(playback.first_steps[own], ends[own])
+        held = np.repeat(own, counts[own])  # the update of each sample
+        steps = firsts[held] + np.arange(len(held)) - np.searchsorted(held, held)
         windows = [slice(start, start + WINDOW_STATES) for start in range(0, len(steps), WINDOW_STATES)]
-        parts = [_samples(playback, misses, own[which[window]], steps[window] * STEP_S) for window in windows]
+        parts = [_samples(playback, misses, held[window], steps[window] * STEP_S) for window in windows]
         driver = names[playback.ids[own[0]]]
         runs[driver] += 1
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -27,12 +27,6 @@ def application_of(ids: np.ndarray) -> np.ndarray:
     return ids >> 16
 
 
-def find(known: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each id is among the sorted `known`, and if so at which row."""
-    rows = np.searchsorted(known, ids).clip(max=len(known) - 1)
-    return known[rows] == ids if len(known) else np.zeros(len(ids), np.bool_), rows
-
-
 def id_text(entity: int) -> str:
     """Such as 1:3001:105."""
     return ":".join(str(entity >> shift & ALL) for shift in _SHIFTS.tolist())

@@ -1,17 +1,14 @@
-"""The exercise in a capture: its entities at each step of 0.1 s, and its events."""
+"""The exercise in a capture: its entities at any time, and its events."""
 
 import itertools
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import structlog
 
-from ..classes import ENTITIES, EVENTS, Batch
-from ..dead_reckoning import Sender
 from ..errors import InputError
+from ..events import COLLIDED
 from ..geodesy import Frame, from_ecef
-from ..observation import STEP_S
 from ..records import ENTITY_STATE
 from .capture import read_datagrams
 from .codec import pack, split
@@ -19,17 +16,16 @@ from .entity_types import USUAL_KINDS, is_of, is_on_land
 from .ids import to_ids
 from .pdus import STATE
 from .reckoning import reckon
-from .states import MOST_DISTANCE_M, MOST_SLIP_RAD, from_pdus, with_removed
+from .states import MOST_DISTANCE_M, MOST_SLIP_RAD, from_pdus, markings
 from .tracker import Tracker, is_active, judge, states_and_updates, taken, usual_timeouts
 from .warfare import EVENT_TYPES, to_events
 
 LONGEST_S = 30 * 86_400.0
 CHUNK_DATAGRAMS = 20_000
-WINDOW_STATES = 100_000  # reckoned at a time
 
 
 class Playback:
-    """`updates` are the Entity States by entity and then by time. Each holds from `first_steps` until `end_steps`."""
+    """`updates` are the Entity States by entity and then by time. Each is true at its time, and holds until its end."""
 
     def __init__(self, path: Path, origin: tuple[float, float, float] | None = None) -> None:
         """`origin` is a latitude, a longitude and a height. By default it lies amid the entities on land."""
@@ -58,18 +54,38 @@ class Playback:
         self.updates, self.times = taken(updates, order), times[order]
         self.ids = to_ids(self.updates["entity"])
         expiries = self.times + usual_timeouts(self.updates) * is_active(self.updates)
-        next_times = np.where(np.roll(self.ids, -1) == self.ids, np.roll(self.times, -1), np.inf)
-        next_times[-1] = np.inf
+        next_times = np.append(np.where(self.ids[1:] == self.ids[:-1], self.times[1:], np.inf), np.inf)
         self.is_followed = next_times <= expiries  # by the next row, before its entity timed out
-        self.first_steps = _step_after(self.times)
-        self.end_steps = np.minimum(_step_after(np.minimum(next_times, expiries)), self.first_steps.max() + 1)
+        self.ends = np.minimum(next_times, expiries)
 
-        self._events: dict[int, list[np.ndarray]] = {}
-        for heard, when in events:
-            is_ours = (heard["exercise"] == exercise) & (when - start < LONGEST_S)
-            steps, firsts = np.unique(_step_after((when[is_ours] - start).clip(min=0)), return_index=True)
-            for step, part in zip(steps.tolist(), np.split(heard[is_ours], firsts)[1:], strict=True):
-                self._events.setdefault(step, []).append(part)
+        # One sorted key for both the entity and the time, so that one search finds every entity's update.
+        entities, numbers = np.unique(self.ids, return_inverse=True)
+        self._keys, self._entities = numbers + 1j * self.times, np.arange(len(entities))
+        self._is_shown = is_of(self.updates["entity_type"], USUAL_KINDS)
+
+        names = np.zeros(len(entities), ENTITY_STATE)
+        names["id"], names["x"], names["y"] = entities, np.nan, np.nan
+        names["marking"][numbers] = markings(self.updates)
+        parts = [self._events(heard, when - start, exercise, names) for heard, when in events]
+        self.events = np.sort(np.concatenate(parts), order="time", kind="stable")
+        self.duration_s = float(max(self.times.max(), self.events["time"].max(initial=0)))
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """The least x and y and the greatest, of the entities on land if there are any."""
+        active = taken(self.updates, is_active(self.updates))
+        points, _ = self.frame.from_ecef(_on_land_or_all(active))
+        (x_min, y_min, _), (x_max, y_max, _) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+        return x_min, y_min, x_max, y_max
+
+    def at(self, time: float) -> np.ndarray:
+        """The live entities in order of id, as a gateway on a flat map would publish them."""
+        rows = np.searchsorted(self._keys, self._entities + 1j * time, "right") - 1
+        rows = rows[(self._keys[rows].real == self._entities) & (self.times[rows] <= time) & (time < self.ends[rows])]
+        rows = rows[self._is_shown[rows]]
+        states = self.reckoned(rows, np.full(len(rows), time))
+        states["z"][is_on_land(states["entity_type"])] = 0
+        return states[np.isfinite(states["x"])]
 
     def reckoned(self, rows: np.ndarray, times: np.ndarray, most_slip_rad: float = MOST_SLIP_RAD) -> np.ndarray:
         """Entity states for these updates at these times."""
@@ -78,47 +94,16 @@ class Playback:
         states["time"] = times
         return states
 
-    def batches(self) -> Iterator[tuple[str, Batch]]:
-        """By topic and in order of step, what a gateway on a flat map would have published."""
-        sender, before = Sender(), np.zeros(0, ENTITY_STATE)
-        for step, states in self._steps():
-            states["z"][is_on_land(states["entity_type"])] = 0
-            if len(due := sender.due(with_removed(states, before, step * STEP_S))):
-                yield ENTITIES.name, Batch(step, due)
-            for heard in self._events.get(step, ()):
-                events = to_events(heard, self.frame, states)
-                events["time"] = step * STEP_S
-                yield EVENTS.name, Batch(step, events)
-            before = states
-
-    def _steps(self) -> Iterator[tuple[int, np.ndarray]]:
-        """The live entities of each step, leaving out long stretches in which there are none."""
-        shown = np.flatnonzero(is_of(self.updates["entity_type"], USUAL_KINDS) & (self.end_steps > self.first_steps))
-        shown = shown[np.argsort(self.first_steps[shown], kind="stable")]
-        firsts = self.first_steps[shown]
-        changes = np.unique(np.concatenate([firsts, np.array(list(self._events), int)]))
-        last, start, begun, held = max(self.first_steps.max(), changes.max(initial=0)), 0, 0, shown[:0]
-        width = max(min(WINDOW_STATES // len(np.unique(self.ids)), 100), 1)
-        while start <= last:
-            stop = min(start + width, last + 1)
-            held = np.sort(np.concatenate([held, shown[begun : (begun := np.searchsorted(firsts, stop))]]))
-            which, steps = each_step(self.first_steps[held].clip(min=start), self.end_steps[held].clip(max=stop))
-            order = np.argsort(steps, kind="stable")
-            states = self.reckoned(held[which[order]], steps[order] * STEP_S)
-            yield from enumerate(np.split(states, np.searchsorted(steps[order], np.arange(start + 1, stop))), start)
-            held = held[self.end_steps[held] >= stop]
-            start = stop if len(held) else changes[changes >= stop].min(initial=last + 1)
-
-
-def each_step(firsts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For every step of these half-open ranges: the range that it is in, and the step."""
-    counts = (ends - firsts).clip(min=0)
-    which = np.repeat(np.arange(len(counts)), counts)
-    return which, np.arange(len(which)) + (firsts + counts - np.cumsum(counts))[which]
-
-
-def _step_after(times: np.ndarray) -> np.ndarray:
-    return np.ceil(times / STEP_S - 1e-6).astype(np.int64)
+    def _events(self, heard: np.ndarray, times: np.ndarray, exercise: int, names: np.ndarray) -> np.ndarray:
+        chosen = (heard["exercise"] == exercise) & (times < LONGEST_S)
+        events = to_events(heard[chosen], self.frame, names)
+        events["time"] = times[chosen].clip(min=0)
+        for event in events:
+            if event["kind"] == COLLIDED:  # its PDU gives no place, and its issuer has one
+                states = self.at(event["time"])
+                for state in states[states["id"] == event["id"]]:
+                    event["x"], event["y"] = state["x"], state["y"]
+        return events
 
 
 def _read(path: Path) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -146,8 +131,13 @@ def _busiest_exercise(states: np.ndarray, path: Path) -> int:
 
 def _middle(states: np.ndarray) -> tuple[float, float, float]:
     """The place of the state that is nearest to the median, so that a stray one cannot move it."""
-    on_land = is_on_land(states["entity_type"])
-    locations = states["location"][on_land if on_land.any() else ~on_land]
+    locations = _on_land_or_all(states)
     middle = locations[np.linalg.norm(locations - np.median(locations, axis=0), axis=1).argmin()]
     latitude, longitude, height = map(float, from_ecef(middle))
     return round(latitude, 5), round(longitude, 5), round(height, 1) if abs(height - 4500) < 5500 else 0.0
+
+
+def _on_land_or_all(states: np.ndarray) -> np.ndarray:
+    """Locations."""
+    on_land = is_on_land(states["entity_type"])
+    return states["location"][on_land] if on_land.any() else states["location"]

@@ -5,7 +5,7 @@ import numpy as np
 from .. import records
 from ..geodesy import Frame, euler_angles, rotation
 from . import entity_types, pdus
-from .ids import find, to_ids
+from .ids import to_ids
 from .reckoning import RVW, Motion, turned
 
 MOST_DISTANCE_M = 2e6  # from the origin; much further, and a map is too distorted to use
@@ -83,14 +83,6 @@ def from_pdus(heard: np.ndarray, motion: Motion, frame: Frame, most_slip_rad: fl
 def is_wreck(heard: np.ndarray) -> np.ndarray:
     is_immobilised = entity_types.is_land_vehicle(heard["entity_type"]) & (heard["appearance"] & pdus.IMMOBILISED > 0)
     return is_immobilised | (heard["appearance"] & pdus.DESTROYED == pdus.DESTROYED)
-
-
-def with_removed(states: np.ndarray, before: np.ndarray, time: float) -> np.ndarray:
-    """The states, which are in order of id, and a last one for each entity of `before` that has gone."""
-    gone = before[~find(states["id"], before["id"])[0]]
-    gone["flags"] |= records.REMOVED
-    gone["time"] = time
-    return np.concatenate([states, gone]) if len(gone) else states
 
 
 def markings(heard: np.ndarray) -> np.ndarray:

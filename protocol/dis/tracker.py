@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from ..jit import kernel
+from ..tables import find
 from .codec import Pdus
-from .ids import find, to_ids
+from .ids import to_ids
 from .pdus import DEACTIVATED, STATE, STATE_UPDATE, TICK_S
 from .reckoning import STATIC
 
@@ -92,10 +93,11 @@ class Tracker:
         """Takes in PDUs, and gives back those that were news, as whole Entity States, with the time of each."""
         ids, is_whole = to_ids(states["entity"]), states["type"] == STATE.code
         self._admit(ids[is_whole])
-        is_known, rows = find(self.ids, ids)
-        times, bases = np.full(len(ids), np.nan), np.full(len(ids), -1)
+        times, rows, bases = np.full(len(ids), np.nan), np.full(len(ids), -1), np.full(len(ids), -1)
+        is_known, known_rows = find(self.ids, ids)
+        rows[is_known] = known_rows
         ticks, last_whole = (states["timestamp"] >> 1).astype(np.int64), np.full(len(self.ids), -1)
-        _place_in_time(self._clocks, np.where(is_known, rows, -1), ticks, is_whole, arrivals, last_whole, times, bases)
+        _place_in_time(self._clocks, rows, ticks, is_whole, arrivals, last_whole, times, bases)
         is_news = ~np.isnan(times)
         self.refused[NO_ROOM] += int(np.count_nonzero(~is_known & is_whole))
         self.refused[UNKNOWN] += int(np.count_nonzero(~is_known & ~is_whole))

@@ -1,0 +1,1 @@
+"""The federate that joins an exercise to a DIS network. docs/dis.md describes it."""
