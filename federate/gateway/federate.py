@@ -10,6 +10,7 @@ from ...protocol.classes import COLLISIONS, DATAGRAMS, ENTITIES, EVENTS, OBSERVA
 from ...protocol.dead_reckoning import extrapolate
 from ...protocol.dis import codec, pdus
 from ...protocol.dis.ids import application_of, to_ids
+from ...protocol.dis.states import departed
 from ...protocol.dis.tracker import Tracker, states_and_updates
 from ...protocol.dis.warfare import EVENT_TYPES, to_events
 from ...protocol.documents import validate
@@ -17,7 +18,7 @@ from ...protocol.geodesy import Frame
 from ...protocol.messages import Acknowledge
 from ...protocol.observation import STEP_S
 from ...protocol.records import ENTITY_STATE, REMOVED
-from ...protocol.tables import find, pick
+from ...protocol.tables import pick
 from ...scenarios import Scenario
 from ...scenarios.dis import Dis
 from ..base import Federate
@@ -183,9 +184,8 @@ class Gateway(Federate):
         outside = pick(outside, ~self._is_left_to_others(outside["id"]))
         outside["time"] = self.time
         self._ground.clamp(outside)
-        gone = pick(self._outside, ~find(outside["id"], self._outside["id"])[0])
+        gone = departed(self._outside, outside, self.time)
         gone = pick(gone, ~self._is_left_to_others(gone["id"]))
-        gone["time"], gone["flags"] = self.time, REMOVED
         self.publish(ENTITIES, ENTITIES.joined([outside, gone]))
         self._outside = outside
         if self._operators:

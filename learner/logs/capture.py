@@ -12,7 +12,7 @@ import numpy as np
 from ...protocol.dis.entity_types import is_land_vehicle
 from ...protocol.dis.ids import id_text
 from ...protocol.dis.pdus import FROZEN
-from ...protocol.dis.playback import Playback
+from ...protocol.dis.playback import WINDOW_STATES, Playback, step_after
 from ...protocol.dis.reckoning import STATIC
 from ...protocol.dis.states import is_wreck, markings
 from ...protocol.dis.tracker import is_active
@@ -22,7 +22,6 @@ from .track import Track
 
 JUMP_M = 10.0  # beyond what its change of velocity explains: it was moved, or updates were lost
 FASTEST_M_S = 70.0  # of a vehicle that sends no velocity
-WINDOW_STATES = 100_000  # reckoned at a time
 
 _MISS = np.dtype([("place", "c16"), ("speed", "f8"), ("heading", "f8"), ("seconds", "f8"), ("power", "f8")])
 
@@ -40,7 +39,7 @@ def read_capture(path: Path) -> list[Track]:
     jumps = np.flatnonzero(is_bridged)[is_jump]
     misses[jumps], is_bridged[jumps] = (0, 0, 0, 1, 1), False
     # Where no next update confirms the reckoning, only the update itself is used, and only if it gives a velocity.
-    firsts, ends = (np.ceil(times / STEP_S - 1e-6).astype(int) for times in (playback.times, playback.ends))
+    firsts, ends = step_after(playback.times), step_after(playback.ends)
     counts = np.where(is_bridged, ends - firsts, np.minimum(ends - firsts, updates["algorithm"] > STATIC))
 
     rows = np.flatnonzero(is_driving & (counts > 0))

@@ -1,27 +1,33 @@
 """The exercise in a capture: its entities at any time, and its events."""
 
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import structlog
 
+from ..classes import ENTITIES, EVENTS, Batch
+from ..dead_reckoning import Sender
 from ..errors import InputError
 from ..events import COLLIDED
 from ..geodesy import Frame, from_ecef
+from ..observation import STEP_S
 from ..records import ENTITY_STATE
+from ..tables import pick
 from .capture import read_datagrams
 from .codec import pack, split
 from .entity_types import USUAL_KINDS, is_of, is_on_land
 from .ids import to_ids
 from .pdus import STATE
 from .reckoning import reckon
-from .states import MOST_DISTANCE_M, MOST_SLIP_RAD, from_pdus, markings
+from .states import MOST_DISTANCE_M, MOST_SLIP_RAD, departed, from_pdus, markings
 from .tracker import Tracker, is_active, judge, states_and_updates, taken, usual_timeouts
 from .warfare import EVENT_TYPES, to_events
 
 LONGEST_S = 30 * 86_400.0
 CHUNK_DATAGRAMS = 20_000
+WINDOW_STATES = 100_000  # reckoned at a time
 
 
 class Playback:
@@ -68,7 +74,6 @@ class Playback:
         names["marking"][numbers] = markings(self.updates)
         parts = [self._events(heard, when - start, exercise, names) for heard, when in events]
         self.events = np.sort(np.concatenate(parts), order="time", kind="stable")
-        self.duration_s = float(max(self.times.max(), self.events["time"].max(initial=0)))
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -78,14 +83,31 @@ class Playback:
         (x_min, y_min, _), (x_max, y_max, _) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
         return x_min, y_min, x_max, y_max
 
-    def at(self, time: float) -> np.ndarray:
-        """The live entities in order of id, as a gateway on a flat map would publish them."""
-        rows = np.searchsorted(self._keys, self._entities + 1j * time, "right") - 1
-        rows = rows[(self._keys[rows].real == self._entities) & (self.times[rows] <= time) & (time < self.ends[rows])]
-        rows = rows[self._is_shown[rows]]
-        states = self.reckoned(rows, np.full(len(rows), time))
+    def at(self, times: np.ndarray) -> list[np.ndarray]:
+        """For each time, the live entities in order of id, with those on land at height 0."""
+        rows = np.searchsorted(self._keys, self._entities + 1j * times[:, None], "right") - 1
+        is_live = (self._keys[rows].real == self._entities) & self._is_shown[rows]
+        is_live &= (self.times[rows] <= times[:, None]) & (times[:, None] < self.ends[rows])
+        counts = is_live.sum(axis=1)
+        states = self.reckoned(rows[is_live], np.repeat(times, counts))
         states["z"][is_on_land(states["entity_type"])] = 0
-        return states[np.isfinite(states["x"])]
+        return [pick(part, np.isfinite(part["x"])) for part in np.split(states, np.cumsum(counts)[:-1])]
+
+    def batches(self) -> Iterator[tuple[str, Batch]]:
+        """By topic and in order of step, what a gateway on a flat map would have published."""
+        sender, before = Sender(), np.zeros(0, ENTITY_STATE)
+        event_steps = step_after(self.events["time"])
+        changes = np.union1d(step_after(self.times), event_steps)
+        width, step = min(max(WINDOW_STATES // len(self._entities), 1), 100), 0
+        while step <= changes[-1]:
+            steps = np.arange(step, min(step + width, changes[-1] + 1))
+            for step, states in zip(steps.tolist(), self.at(steps * STEP_S), strict=True):
+                if len(due := sender.due(ENTITIES.joined([states, departed(before, states, step * STEP_S)]))):
+                    yield ENTITIES.name, Batch(step, due)
+                if len(events := self.events[slice(*np.searchsorted(event_steps, [step, step + 1]))]):
+                    yield EVENTS.name, Batch(step, events)
+                before = states
+            step = step + 1 if len(before) else changes[changes > step].min(initial=changes[-1] + 1)
 
     def reckoned(self, rows: np.ndarray, times: np.ndarray, most_slip_rad: float = MOST_SLIP_RAD) -> np.ndarray:
         """Entity states for these updates at these times."""
@@ -100,10 +122,14 @@ class Playback:
         events["time"] = times[chosen].clip(min=0)
         for event in events:
             if event["kind"] == COLLIDED:  # its PDU gives no place, and its issuer has one
-                states = self.at(event["time"])
+                (states,) = self.at(np.array([event["time"]]))
                 for state in states[states["id"] == event["id"]]:
                     event["x"], event["y"] = state["x"], state["y"]
         return events
+
+
+def step_after(times: np.ndarray) -> np.ndarray:
+    return np.ceil(times / STEP_S - 1e-6).astype(np.int64)
 
 
 def _read(path: Path) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import records
 from ..geodesy import Frame, euler_angles, rotation
+from ..tables import find, pick
 from . import entity_types, pdus
 from .ids import to_ids
 from .reckoning import RVW, Motion, turned
@@ -83,6 +84,13 @@ def from_pdus(heard: np.ndarray, motion: Motion, frame: Frame, most_slip_rad: fl
 def is_wreck(heard: np.ndarray) -> np.ndarray:
     is_immobilised = entity_types.is_land_vehicle(heard["entity_type"]) & (heard["appearance"] & pdus.IMMOBILISED > 0)
     return is_immobilised | (heard["appearance"] & pdus.DESTROYED == pdus.DESTROYED)
+
+
+def departed(before: np.ndarray, states: np.ndarray, time: float) -> np.ndarray:
+    """A last state for each entity of `before` that is not among `states`."""
+    gone = pick(before, ~find(states["id"], before["id"])[0])
+    gone["time"], gone["flags"] = time, records.REMOVED
+    return gone
 
 
 def markings(heard: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from safsim.protocol.dis.playback import Playback
 from safsim.protocol.dis.states import to_pdus
 from safsim.protocol.errors import InputError
 from safsim.protocol.geodesy import Frame
-from safsim.protocol.records import ENTITY_STATE
+from safsim.protocol.records import ENTITY_STATE, PARKED, REMOVED
 from safsim.scenarios.scenario import dis_type_code
 from structlog.testing import capture_logs
 
@@ -161,11 +161,15 @@ def test_the_real_patrol_drives_as_fast_as_its_places_say(shared):
 def test_a_real_battle_is_played_back_with_its_shot(shared):
     playback = Playback(shared / "data/dis/captures/vrforces-v5-battle.pcap")
     assert playback.origin[:2] == pytest.approx((36.0023, -122.9935), abs=1e-3)
-    assert playback.at(5.0)["marking"].tolist() == [b"M1A2 1", b"CISARW 1"]
-    assert playback.events["text"].tolist() == [
-        b"CISARW 1 fired 2.2.222.1.8.0.0 at M1A2 1",
-        b"CISARW 1's 2.2.222.1.8.0.0 hit M1A2 1",
-    ]
-    wreck, hit = playback.at(10.0)[0], playback.events[1]
-    assert wreck["flags"] and np.hypot(wreck["x"] - hit["x"], wreck["y"] - hit["y"]) < 5
-    assert len(playback.at(-1.0)) == len(playback.at(30.0)) == 0
+    early, flying, late, after = playback.at(np.array([-1.0, 5.0, 10.0, 30.0]))
+    assert (len(early), flying["marking"].tolist(), len(after)) == (0, [b"M1A2 1", b"CISARW 1"], 0)
+    fire, hit = (batch.records[0] for topic, batch in playback.batches() if topic == "event")
+    assert fire["text"] == b"CISARW 1 fired 2.2.222.1.8.0.0 at M1A2 1"
+    assert hit["text"] == b"CISARW 1's 2.2.222.1.8.0.0 hit M1A2 1"
+    assert late[0]["flags"] == PARKED and np.hypot(late[0]["x"] - hit["x"], late[0]["y"] - hit["y"]) < 5
+
+
+def test_a_playback_removes_a_silent_entity_and_passes_over_days_with_none(tmp_path):
+    playback = Playback(write(tmp_path / "days.pcap", updates(np.array([0, 1e6]), speed=1)), FRAME.origin)
+    published = [(batch.step, batch.records["flags"].item()) for _, batch in playback.batches()]
+    assert (published[0], *published[-2:]) == ((0, 0), (120, REMOVED), (10**7, 0))
