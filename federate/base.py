@@ -17,7 +17,7 @@ from ..protocol.errors import InputError, SafsimError
 from ..protocol.messages import Acknowledge, Command, Member, Query, Take, Transfer
 from ..protocol.observation import STEP_S
 from ..protocol.records import REMOVED
-from .hooks import Hooks
+from .hooks import Hooks, NotOwned
 from .logs import Faults
 from .transport.connection import Connection
 from .transport.reflection import LastHeard
@@ -106,9 +106,9 @@ class Federate(Hooks):
         """Make entities another's from the next step on. Publish them in this step, and not again."""
         self._connection.custody.give(handover, to.id, self.now + 1)
 
-    def checkpoint(self, handovers: Sequence[Handover], whole: bool = True) -> None:
-        """For a SAF: what its heir is to get, either of all that it owns or of those entities that have changed."""
-        self._connection.custody.checkpoint(handovers, whole)
+    def checkpoint(self, handovers: Sequence[Handover]) -> None:
+        """For a SAF: all that it owns, for its heir to adopt should it be lost."""
+        self._connection.custody.checkpoint(handovers)
 
     def send(self, command: Command) -> int:
         """Give a command. Returns the `request` that its acknowledgement will carry."""
@@ -334,7 +334,7 @@ class Federate(Hooks):
         named = (member.id for member in self.members if member.name == transfer.to)
         try:
             if transfer.to is None and self.rank is not None:
-                raise SafsimError(f"no station holds an entity {transfer.entity}")
+                raise NotOwned(f"no station holds an entity {transfer.entity}")
             if (taker := next(named, None) if transfer.to else session.members[self.member_id].heir) is None:
                 raise SafsimError(f"there is no {transfer.to or 'SAF'} to take it over")
             self._connection.custody.give(self.release(transfer.entity), taker, self.now + 1, transfer.request)
@@ -359,6 +359,7 @@ class Federate(Hooks):
     def _answer(self, request: int, outcome: int | str | SafsimError | None) -> None:
         if isinstance(outcome, SafsimError):
             answer = Acknowledge(request=request, done=False, reason=str(outcome)[:4096])
+            answer.unconcerned = isinstance(outcome, NotOwned)
         else:
             entity, text = (None, outcome) if isinstance(outcome, str) else (outcome, "")
             answer = Acknowledge(request=request, done=True, step=max(self.now, 0), entity=entity, text=text)

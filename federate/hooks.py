@@ -8,6 +8,10 @@ from ..protocol.errors import SafsimError
 from ..protocol.messages import Acknowledge, Command, Operator
 
 
+class NotOwned(SafsimError):
+    """A refusal of a command that is another federate's to obey. Any other refusal outranks it."""
+
+
 class Hooks:
     name: str
     publishes: Sequence[RecordClass] = ()
@@ -37,7 +41,7 @@ class Hooks:
 
     def release(self, entity: int) -> Handover:
         """Give up an entity for a `Transfer`, after the `step` that published it last; or raise `SafsimError`."""
-        raise SafsimError(f"{self.name} does not own an entity {entity}")
+        raise NotOwned(f"{self.name} does not own an entity {entity}")
 
     def adopt(self, handover: Handover) -> None:
         """Become the owner of these entities, before the `step` that publishes them; or raise `SafsimError`."""

@@ -342,6 +342,7 @@ class Acknowledge(Message):
     step: Step = 0  # in which the command took effect
     entity: EntityId | None = None
     reason: Text = ""
+    unconcerned: bool = False  # it declines only because the entity is not its own
     text: str = ""  # what `describe` or `fetch` asked for
     health: Health | None = None
 

@@ -1,7 +1,7 @@
 """Vehicles in a shared world: fleets of agents, and the seat of an operator. No clock and no socket."""
 
 from ...protocol.counters import Counters
-from .commands import FIRST_CREATED_ID, Create, Order, Remove
+from .commands import FIRST_CREATED_ID, Create, Order, Remove, Route
 from .exercise import Exercise
 from .fleet import Fleet
 from .seat import Controls, Seat
@@ -16,6 +16,7 @@ __all__ = [
     "Fleet",
     "Order",
     "Remove",
+    "Route",
     "Seat",
     "StandIn",
 ]

@@ -9,7 +9,7 @@ LAST_CREATED_ID = 999_999
 
 @dataclass(frozen=True)
 class Create:
-    """Adds a vehicle that roams. It appears in `step`, or as soon after as its place has room."""
+    """Adds a vehicle that roams. It appears three steps after `step`, or as soon after as its place has room."""
 
     step: int
     id: int
@@ -34,4 +34,13 @@ class Order:
     speed: float | None = None
 
 
-Command = Create | Remove | Order
+@dataclass(frozen=True)
+class Route:
+    """Sends one vehicle past some places, after which it roams."""
+
+    step: int
+    id: int
+    route: Sequence[tuple[float, float]]
+
+
+Command = Create | Remove | Order | Route

@@ -1,11 +1,15 @@
 """March discipline: a convoy's start, its orders, and the speeds that keep its order and interval."""
 
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ...protocol.observation import STEP_S
 from ...protocol.records import NONE, REMOVED
 from ...scenarios.scenario import Convoy, ConvoyOrder
 from .kernels.world import World, entry
+from .luggage import WAITING
 
 CATCH_UP_FACTOR = 1.25  # of the ordered speed, within the road's limit
 CLOSING_PER_S = 0.25  # m/s for each metre that a gap is off the interval
@@ -13,22 +17,44 @@ STRETCHED = 1.2  # intervals; the leader slows for a member that is further behi
 SLOWEST_SHARE = 0.25
 
 
-class March:
-    """One convoy, all of whose members one fleet owns. `entries` are in order of march."""
+class Reroute(NamedTuple):
+    goal: int
+    links_passed: int  # by the leader when it turned off
+    ids: list[int]  # of those who have yet to take it
 
-    def __init__(self, line: Convoy, entries: np.ndarray) -> None:
+
+class March:
+    """One convoy. Its members all belong to one fleet, except any that a person has taken over."""
+
+    def __init__(self, line: Convoy) -> None:
         self.line = line
-        self._slots = entries["slot"].astype(np.int64)
-        self._entries = entries
-        self._entered = 0
+        self._slots = np.zeros(0, np.int64)
+        self._ids = np.zeros(0, np.uint64)
         self._set_off: int | None = None  # the step
         self._halted = False
         self._speed = line.speed or np.inf
         self._braking = ConvoyOrder(order="halt").braking
         self._planned: list[tuple[ConvoyOrder, int]] = []
-        self._reroutes: list[
-            tuple[int, int, np.ndarray]
-        ] = []  # the goal, from which link on, and who has yet to take it
+        self._obeyed = 0  # of those
+        self._reroutes: list[Reroute] = []
+
+    @property
+    def goals(self) -> np.ndarray:
+        """That some members have yet to take."""
+        return np.array([each.goal for each in self._reroutes], np.int32)
+
+    def muster(self, slots: np.ndarray, ids: np.ndarray) -> None:
+        """The members that the fleet has now, in order of march."""
+        self._slots, self._ids = slots.astype(np.int64), ids
+
+    def save(self) -> tuple[Any, ...]:
+        return self._set_off, self._halted, self._speed, self._braking, self._obeyed, self._reroutes
+
+    def restore(self, saved: Sequence[Any], translate: Callable[[np.ndarray], np.ndarray]) -> None:
+        """From another fleet, unless this one has been leading the march."""
+        if not len(self._slots):
+            self._set_off, self._halted, self._speed, self._braking, self._obeyed, reroutes = saved
+            self._reroutes = [Reroute(int(translate(np.array([goal]))[0]), *rest) for goal, *rest in reroutes]
 
     def plan_order(self, order: ConvoyOrder, goal: int) -> None:
         self._planned.append((order, goal))
@@ -38,37 +64,41 @@ class March:
         """`goal` is the first of the new route, for a reroute."""
         self._braking = order.braking
         if order.order == "reroute":
-            links_passed = int(world.vehicles["links_passed"][self._slots].max())
-            self._reroutes.append((goal, links_passed, self._slots))
+            links_passed = int(world.vehicles["links_passed"][self._slots].max(initial=0))
+            self._reroutes.append(Reroute(goal, links_passed, self._ids.tolist()))
         elif order.speed:
             self._speed = order.speed
         else:
             self._halted = order.order == "halt"
 
-    def next_entry(self, world: World, step: int) -> np.ndarray | None:
-        """The next member, once the one before it has drawn ahead."""
-        if self._entered == len(self._slots) or step * STEP_S < self.line.start:
+    def next_to_enter(self, world: World, papers: np.ndarray, step: int) -> int | None:
+        """The slot of the next member, once the one before it has drawn ahead."""
+        waiting = np.flatnonzero(papers["status"][self._slots] == WAITING)
+        if not len(waiting) or step * STEP_S < self.line.start:
             return None
-        if self._entered:
-            slot = self._slots[self._entered - 1]
-            before, state = world.vehicles[slot], world.states[slot]
-            ahead = before["links_passed_m"] + before["along"] - self._entries["along"][0] - state["length"]
+        slot = int(self._slots[waiting[0]])
+        if waiting[0]:
+            before, state = world.vehicles[self._slots[waiting[0] - 1]], world.states[self._slots[waiting[0] - 1]]
+            ahead = before["links_passed_m"] + before["along"] - papers["along"][slot] - state["length"]
             if ahead < self.line.interval / 2 and not state["flags"] & REMOVED:
                 return None
-        return self._entries[self._entered : self._entered + 1]
-
-    def note_entry(self) -> None:
-        self._entered += 1
+        return slot
 
     def update(self, world: World, step: int) -> None:
-        if self._set_off is None and self._is_followed(world) and self._entered:
+        if self._set_off is None and self._is_followed(world) and self._has_entered(world):
             self._set_off = step
-        while self._planned and self._set_off is not None and (step - self._set_off) * STEP_S >= self._planned[0][0].at:
-            self.obey(world, *self._planned.pop(0))
+        for order, goal in self._planned[self._obeyed :] if self._set_off is not None else ():
+            if (step - (self._set_off or 0)) * STEP_S < order.at:
+                break
+            self.obey(world, order, goal)
+            self._obeyed += 1
         if self._reroutes:
             self._pass_on_reroutes(world)
         halted = self._halted or self._set_off is None
         keep_formation(world, self._slots, self.line.interval, self._speed, self._braking, halted)
+
+    def _has_entered(self, world: World) -> bool:
+        return len(self._slots) > 0 and not world.states["flags"][self._slots[0]] & REMOVED
 
     def _is_followed(self, world: World) -> bool:
         return self.line.wait_for_follower is None or gap_behind(world, self._slots) <= self.line.wait_for_follower
@@ -76,14 +106,15 @@ class March:
     def _pass_on_reroutes(self, world: World) -> None:
         """Each member turns off where the leader did."""
         remaining = []
-        for goal, links_passed, slots in self._reroutes:
-            there = (world.vehicles["links_passed"][slots] >= links_passed) & (
-                world.states["flags"][slots] & REMOVED == 0
-            )
+        for goal, links_passed, ids in self._reroutes:
+            is_due = np.isin(self._ids, ids)
+            slots = self._slots[is_due]
+            is_present = world.states["flags"][slots] & REMOVED == 0
+            there = is_present & (world.vehicles["links_passed"][slots] >= links_passed)
             world.vehicles["goal"][slots[there]] = goal
             world.vehicles["leave_at"][slots[there]] = np.inf
             if not there.all():
-                remaining.append((goal, links_passed, slots[~there]))
+                remaining.append(Reroute(goal, links_passed, self._ids[is_due][~there].tolist()))
         self._reroutes = remaining
 
 

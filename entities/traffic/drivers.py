@@ -1,14 +1,18 @@
 """The agents behind a fleet's slots, with what each vehicle's copy remembers."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...protocol.errors import InputError
 from ...protocol.observation import COLUMNS
+from ...protocol.records import ENTITY_STATE
 from ...scenarios.scenario import DOCTRINE, Scenario
 from ..agent import ACTION_ROWS, Agent, doctrine_agent
 from .kernels.world import GUARDED, SEES_ROUTE, STEERED
+
+MARKING_LENGTH = ENTITY_STATE["marking"].itemsize
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Drivers:
                 self._agents[name] = doctrine_agent(**parameters)
             except InputError as error:
                 raise InputError(scenario.source, str(error).removeprefix("doctrine: "), f"doctrines.{name}") from None
+        self._markings: dict[str, str] = {}
         self._batches: list[_Batch] = []
         self._memory = np.zeros((self._agents[DOCTRINE].memory_rows, 0), np.float32)
         self.draws = np.zeros(0, np.float32)  # one for each slot, unless variability is off
@@ -40,6 +45,16 @@ class Drivers:
         if name_or_text not in self._agents:
             self._agents[name_or_text] = Agent.from_json(name_or_text, "the injected agent")
         return self._agents[name_or_text]
+
+    def marking(self, name_or_text: str) -> str:
+        """What the agent's vehicles are marked with: its name, cut to fit, and numbered if another has that."""
+        if name_or_text not in self._markings:
+            name = name_or_text if name_or_text in self._scenario.doctrines else self.agent(name_or_text).name
+            name = name.encode("ascii", "replace").decode()
+            numbered = (f"{name[: MARKING_LENGTH - 1 - len(str(n))]}~{n}" for n in itertools.count(2))
+            choices = itertools.chain([name[:MARKING_LENGTH]], numbered)
+            self._markings[name_or_text] = next(each for each in choices if each not in self._markings.values())
+        return self._markings[name_or_text]
 
     def mode(self, agent: Agent) -> int:
         """An imported map does not say how much room there is beside a lane, so guarded traffic keeps to its centre."""
@@ -62,6 +77,15 @@ class Drivers:
 
     def forget(self, slots: np.ndarray) -> None:
         self._memory[:, slots] = 0.0
+
+    def recall(self, slots: np.ndarray) -> np.ndarray:
+        """A row for each slot."""
+        return self._memory[:, slots].T
+
+    def remember(self, slots: np.ndarray, memory: np.ndarray) -> None:
+        """From another fleet, whose other agents may have needed more rows or fewer."""
+        rows = min(len(self._memory), memory.shape[1])
+        self._memory[:rows, slots] = memory[:, :rows].T
 
     def decide(self, observations: np.ndarray, actions: np.ndarray, start: int, stop: int) -> None:
         draws = self.draws if self._scenario.variability else None

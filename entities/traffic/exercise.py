@@ -21,6 +21,8 @@ class Exercise:
         self._members = [*self.fleets, *self.seats]
 
     def step(self) -> None:
+        for part, handover in [stray for fleet in self.fleets for stray in fleet.strays()]:
+            self.fleets[part].adopt(handover)
         published = [member.states.tobytes() if len(self._members) > 1 else b"" for member in self._members]
         for index, member in enumerate(self._members):
             member.step(np.frombuffer(b"".join(published[:index] + published[index + 1 :]), ENTITY_STATE))

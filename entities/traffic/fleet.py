@@ -1,63 +1,106 @@
 """One SAF's share of an exercise's vehicles."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
+from ...protocol.classes import Handover
 from ...protocol.documents import validate
-from ...protocol.errors import InputError
-from ...protocol.records import REMOVED
+from ...protocol.errors import InputError, SafsimError
+from ...protocol.records import NONE, REMOVED
+from ...protocol.tables import NEXT_IN_LINE
 from ...scenarios.maps.layout import blaming
-from ...scenarios.scenario import Convoy, ConvoyOrder, Scenario
-from ..agent import Agent
-from .commands import FIRST_CREATED_ID, LAST_CREATED_ID, Command, Create, Order, Remove
-from .convoys import March
-from .drivers import Drivers
+from ...scenarios.routes import LEAVE, ROAM
+from ...scenarios.scenario import ConvoyOrder, Scenario
+from .commands import FIRST_CREATED_ID, LAST_CREATED_ID, Command, Create, Order, Remove, Route
+from .garage import Garage
 from .kernels.acting import act
+from .kernels.arriving import resume
 from .kernels.perception import perceive
-from .kernels.placing import ENTRY
-from .kernels.world import IN_CONVOY, SEES_ROUTE
-from .populations import Share
-from .roster import Group, Roster, entry_at
-from .vehicles import NO_OBSERVATIONS, Vehicles
+from .luggage import CREATED, DRIVING, FREE, WAITING
+from .populations import REDRAW_STEPS, Gates, first_in_line
+from .regions import EVERYWHERE, divide, owners
+from .roster import entry_at
+from .vehicles import NO_OBSERVATIONS
 
+HEARING_STEPS = 3  # for a fleet to be sent the traffic around a place that is new to it
+MOST_SAMPLES = 50_000  # of the map's roads, to divide it by
 LEAST_VEHICLES_A_THREAD = 1500  # fewer take less time than waking a thread does
 
 Job = Callable[[], None]
 
 
-class Fleet(Vehicles):
-    """Part `part` of `parts`. Part 0 also owns the convoys, and whatever is created while the exercise runs."""
+class Fleet(Garage):
+    """The vehicles in region `part` of `parts`. The first also has convoys, and created vehicles until they enter."""
 
     def __init__(
         self, scenario: Scenario, part: int = 0, parts: int = 1, *, lockstep: bool = True, threads: int = 1
     ) -> None:
-        self._roster = roster = Roster(scenario)
-        self._drivers = Drivers(scenario)
-        super().__init__(scenario, roster.network, roster.routes, lockstep, threads)
-        self._scenario, self._part, self._threads = scenario, part, threads
-        self._pool = ThreadPoolExecutor(threads)
-        self._observed_slots = np.zeros(0, np.intp)
+        super().__init__(scenario, lockstep, threads)
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
+        self._gates = [Gates(group, self._world) for group in self._roster.populations]
         self._side = 0  # to which lane changes may start in this step
-        self._creating_step = -1
+        self._creating_steps: set[int] = set()
         self._due: list[tuple[int, Job]] = []
         self._removing: list[int] = []
         self._created_ids: set[int] = set()
-        self._waiting: list[np.ndarray] = []  # created, but not yet on the map
+        self._departures = 0  # that have been dealt with
 
-        self._shares = [self._take_share(group, part, parts) for group in roster.populations]
-        convoys = zip(scenario.convoys, roster.convoys, strict=True)
-        self._marches = {line.name: self._march(line, group) for line, group in convoys}
+        self.take_region(part, parts)
+        starters = [self._take_share(group) for group in range(len(self._groups))]
+        for group, march in self._marches.items():
+            for number, order in enumerate(march.line.orders, 1):
+                where = f"{self._groups[group].where}.orders[{number}].route"
+                march.plan_order(order, self._goal_for(order, scenario.source, where))
+            self._muster()
         # This also loads every kernel, so that no step has to wait for the compiler.
-        self._place(np.concatenate([np.zeros(0, ENTRY), *(share.starters for share in self._shares)]))
+        self._enter(np.concatenate([np.zeros(0, np.intp), *starters]))
         self._survey()
         self._find_collisions()
         self._drive(0, 0, 0)
+        resume(self._world, np.zeros(0, np.intp), self._tallies[0])
         for march in self._marches.values():
             march.update(self._world, 0)
+
+    def take_region(self, part: int, parts: int) -> None:
+        """Its vehicles that are now in another's region become `strays`."""
+        self._part, self._regions = part, [EVERYWHERE]
+        if parts > 1:
+            spots = self._roster.spots
+            samples = self._locate(*spots[:, :: spots.shape[1] // MOST_SAMPLES + 1])
+            self._regions = divide(samples, parts)
+
+    def strays(self) -> Iterator[tuple[int, Handover]]:
+        """Releases the vehicles that are another part's to drive from now on, and gives each lot with that part."""
+        if len(self._regions) > 1:
+            slots, x, y = self._outside_region()
+            homes = owners(self._regions, x, y)
+            homes[self._is_bound(slots)] = 0
+            for part in set(homes.tolist()) - {self._part}:
+                yield from ((part, handover) for handover in self.release(slots[homes == part]))
+
+    def whereabouts(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The corners of its region, and its vehicles outside that."""
+        if len(self._regions) == 1:
+            return None
+        region, (_, x, y) = self._regions[self._part], self._outside_region()
+        corners = np.clip(np.reshape(region, (2, 2)), self._extent[:2], self._extent[2:])
+        return np.append(x, corners[:, 0]), np.append(y, corners[:, 1])
+
+    def start_empty(self, step: int) -> None:
+        """For a fleet that joins late, or whose vehicles have been adopted: it is at this step, and has none."""
+        slots = np.flatnonzero(self._papers["status"] != FREE)
+        self._vacate(slots)
+        self._hide(np.arange(len(self._papers)))
+        self.steps, self._due, self._removing = step, [], []
+
+    def adopt(self, handover: Handover) -> None:
+        super().adopt(handover)
+        if (handover.states["flags"] & REMOVED).any():
+            self._see_off()
 
     def step(self, others: np.ndarray) -> None:
         """Advances by 0.1 s, given everybody else's states at `self.time`."""
@@ -66,7 +109,7 @@ class Fleet(Vehicles):
         # Changes to the left, entries, changes to the right and entries take turns, far enough apart for each to be
         # heard of before the next, so no two vehicles take one gap. A vehicle being created has the step to itself.
         turn, rest = divmod(self.steps, self._world.settle_steps)
-        is_creating = self._creating_step == self.steps
+        is_creating = self.steps in self._creating_steps
         self._side = 0 if rest or is_creating else (1, 0, -1, 0)[turn % 4]
         self._hear(others)
         slots = len(self._fresh)
@@ -88,16 +131,25 @@ class Fleet(Vehicles):
         while self._removing:
             self._remove(self._removing.pop())
         if is_creating:
+            self._creating_steps.remove(self.steps - 1)
             self._let_in_created()
         elif turn % 2 and not rest and not self._all_present():
             self._let_in(turn // 2)
+        if self._departures != (departures := sum(self._tallies["left"][:, 0].tolist())):
+            self._departures = departures
+            self._see_off()
+        if self.steps % REDRAW_STEPS == 0:
+            for group in range(len(self._gates)):
+                self._send_to_gates(self._waiting(group), group)
 
     def command(self, command: Command) -> None:
-        """Checks a command now, and applies it in its step. Raises InputError, alike in every fleet, if it is bad."""
+        """Checks a command now, and applies it in its step. Raises InputError if it is bad."""
         if isinstance(command, Create):
             apply = self._prepare_create(command)
         elif isinstance(command, Remove):
             apply = partial(self._removing.append, command.id)
+        elif isinstance(command, Route):
+            apply = self._prepare_route(command)
         else:
             apply = self._prepare_order(command)
         self._due.append((command.step, apply))
@@ -120,65 +172,79 @@ class Fleet(Vehicles):
     def _act(self, thread: int, start: int, stop: int) -> None:
         act(self._world, self._actions, self._tallies[thread], start, stop, self.steps, self._side)
 
-    def _add_drivers(self, count: int, agent: Agent, vehicle: str, observed: bool, mode: int = 0) -> np.ndarray:
-        """New slots, all driven by one agent."""
-        slots = len(self._fresh) + np.arange(count)
-        self._add_slots(count, vehicle, mode | self._drivers.mode(agent) | SEES_ROUTE * observed, agent.name)
-        self._drivers.add(agent, count)
-        if observed:
-            self._observed_slots = np.concatenate([self._observed_slots, slots])
-        return slots
+    def _take_share(self, index: int) -> np.ndarray:
+        """Gives slots to the group's members that start in this fleet. Returns those that are on the map at once."""
+        group = self._groups[index]
+        members, line, starts = group.members.copy(), group.line, group.members["lane"] >= 0
+        if not starts.all():
+            gates = group.gates if index in self._marches else self._gates[index].draw(members["id"][~starts], 0)
+            for name in ("lane", "along", "moving", *(["goal"] if index in self._marches else [])):
+                members[name][~starts] = gates[name]
+        is_own = np.full(len(members), self._part == 0)
+        if len(self._regions) > 1 and index not in self._marches:
+            is_own = self._regions[self._part].holds(*self._locate(members["lane"], members["along"]))
+        slots = np.zeros(len(members), np.intp)
+        for number, name in enumerate(line.drivers):
+            crew, driven = self._crew(index, name, line.vehicle, line.observed), is_own & (group.drivers == number)
+            slots[driven] = self._take_slots(crew, np.count_nonzero(driven), spares=len(self._regions) > 1)
+        for name in ("id", "goal"):
+            self._papers[name][slots[is_own]] = members[name][is_own]
+        self._queue(slots[is_own], members[is_own])
+        return slots[is_own & starts]
 
-    def _seat_members(self, group: Group, members: np.ndarray, mode: int = 0) -> np.ndarray:
-        """The entries of these members, each with a new slot."""
-        entries, line = group.members[members], group.line
-        for index, name in enumerate(line.drivers):
-            driven = np.flatnonzero(group.drivers[members] == index)
-            agent = self._drivers.agent(name)
-            entries["slot"][driven] = self._add_drivers(len(driven), agent, line.vehicle, line.observed, mode)
-        return entries
+    def _outside_region(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The slots, x and y of those that are outside its region, or that belong with the first part."""
+        papers, status = self._papers, np.ascontiguousarray(self._papers["status"])
+        x, y = (np.where(status == WAITING, papers[name], self._own[name]) for name in "xy")
+        outside = ~self._regions[self._part].holds(x, y)
+        if self._part:
+            others = np.flatnonzero((self._group_of_slot == CREATED) | (self._group_of_slot >= len(self._gates)))
+            outside[others] |= self._is_bound(others)
+        slots = np.flatnonzero(outside & (status != FREE))
+        return slots, x[slots], y[slots]
 
-    def _take_share(self, group: Group, part: int, parts: int) -> Share:
-        members = np.arange(group.line.count * part // parts, group.line.count * (part + 1) // parts)
-        return Share(group, members, self._seat_members(group, members), self.network)
+    def _is_bound(self, slots: np.ndarray) -> np.ndarray:
+        """Those that take turns with each other wherever they are, and so need one owner."""
+        groups = self._group_of_slot[slots]
+        return (groups >= len(self._gates)) | ((groups == CREATED) & (self._papers["status"][slots] == WAITING))
 
-    def _march(self, line: Convoy, group: Group) -> March:
-        entries = self._seat_members(group, np.arange(line.count if self._part == 0 else 0), IN_CONVOY)
-        for name in ("lane", "along", "goal"):
-            entries[name] = group.gates[name]
-        self._fresh["key"][entries["slot"]] = group.members["id"][0]
-        march = March(line, entries)
-        for number, order in enumerate(line.orders, 1):
-            where = f"{group.where}.orders[{number}].route"
-            march.plan_order(order, self._goal_for(order, self._scenario.source, where))
-        return march
+    def _see_off(self) -> None:
+        """Frees the slots of those that have left, or queues their replacements."""
+        papers = self._papers
+        gone = np.flatnonzero((self._own["flags"] & REMOVED != 0) & (papers["status"] == DRIVING))
+        groups = self._group_of_slot[gone]
+        for group in np.unique(groups).tolist():
+            slots = gone[groups == group]
+            if 0 <= group < len(self._gates) and len(self._gates[group]):
+                papers["id"][slots] += np.uint64(NEXT_IN_LINE)
+                papers["since"][slots] = self.steps
+                self._send_to_gates(slots, group)
+            else:
+                self._vacate(slots)
+
+    def _send_to_gates(self, slots: np.ndarray, group: int) -> None:
+        if len(slots):
+            self._queue(slots, self._gates[group].draw(self._papers["id"][slots], self.steps))
 
     def _let_in(self, turn: int) -> None:
         """Each population has turns of its own, and convoys and created vehicles share one."""
-        which = turn % (len(self._shares) + 1)
-        if which < len(self._shares):
-            share = self._shares[which]
-            entries = share.deal(np.random.default_rng([self._scenario.seed, turn]), self._own["time"] < self.time)
-            if len(entries):
-                share.note_entries(self._enter(entries))
+        group = turn % (len(self._gates) + 1)
+        if group < len(self._gates):
+            if len(waiting := self._waiting(group)):
+                self._enter(waiting[first_in_line(self._papers[waiting])])
             return
         for march in self._marches.values():
-            entry = march.next_entry(self._world, self.steps)
-            if entry is not None and len(self._enter(entry)):
-                march.note_entry()
+            slot = march.next_to_enter(self._world, self._papers, self.steps)
+            if slot is not None and self._enter(np.array([slot])):
                 return
         self._let_in_created()
 
     def _let_in_created(self) -> None:
-        for index, entry in enumerate(self._waiting):
-            if len(self._enter(entry)):
-                del self._waiting[index]
+        waiting = self._waiting(CREATED)
+        waiting = waiting[self._papers["since"][waiting] + HEARING_STEPS < self.steps]
+        for slot in waiting[np.argsort(self._papers["id"][waiting])]:
+            if self._enter(np.array([slot])):
                 return
-
-    def _enter(self, entries: np.ndarray) -> np.ndarray:
-        """The slots of those that had room."""
-        self._drivers.forget(entries["slot"])
-        return self._place(entries)["slot"]
 
     def _apply_commands(self) -> None:
         commands, self._due = self._due, [(step, apply) for step, apply in self._due if step > self.steps]
@@ -186,22 +252,44 @@ class Fleet(Vehicles):
             if step <= self.steps:
                 apply()
 
-    def _goal_for(self, order: ConvoyOrder, source: str, where: str) -> int:
+    def _goal_for(self, order: ConvoyOrder, source: str, where: str, then: int = LEAVE) -> int:
         if not order.route:
-            return -1
-        routes = self._roster.routes
+            return ROAM
         with blaming(source):
-            goal = routes.add_goals(order.route, where)
-        self._world = self._world._replace(goals=routes.goals, approaches=routes.approaches)
+            goal = self._book.goal_for(order.route, then, where)
+        self._follow_routes()
         return goal
 
     def _prepare_order(self, command: Order) -> Job:
-        if command.convoy not in self._marches:
-            known = ", ".join(self._marches) or "none"
+        marches = {march.line.name: march for march in self._marches.values()}
+        if command.convoy not in marches:
+            known = ", ".join(marches) or "none"
             raise InputError("order", f"there is no convoy named {command.convoy!r}; the exercise has {known}")
         order = validate(ConvoyOrder, {"order": command.order, "route": command.route, "speed": command.speed}, "order")
         goal = self._goal_for(order, "order", "route")
-        return lambda: self._marches[command.convoy].obey(self._world, order, goal)
+        return lambda: marches[command.convoy].obey(self._world, order, goal)
+
+    def _prepare_route(self, command: Route) -> Job:
+        order = validate(ConvoyOrder, {"order": "reroute", "route": command.route}, "route")
+        goal = self._goal_for(order, "route", "route", then=ROAM)
+        if (slot := self.slot_of(command.id)) is not None and self._papers["status"][slot] == DRIVING:
+            if march := self._marches.get(int(self._group_of_slot[slot])):
+                raise SafsimError(f"entity {command.id} is in the convoy {march.line.name!r}: give that the order")
+            onward = self.network.links["next_lane"][self._own["link"][slot]]
+            if onward == NONE or np.isinf(self._world.approaches["cost"][goal, onward]):
+                raise SafsimError(f"no road leads entity {command.id} to the route's first place")
+
+        def apply() -> None:
+            if (slot := self.slot_of(command.id)) is None:
+                return
+            if self._papers["status"][slot] == WAITING:
+                self._papers["goal"][slot] = goal
+                return
+            vehicle = self._world.vehicles[slot]
+            vehicle["goal"], vehicle["leave_at"] = goal, np.inf
+            resume(self._world, np.array([slot]), self._tallies[0])  # plans again, so that a place in this lane counts
+
+        return apply
 
     def _prepare_create(self, command: Create) -> Job:
         if not FIRST_CREATED_ID <= command.id <= LAST_CREATED_ID or command.id in self._created_ids:
@@ -210,25 +298,24 @@ class Fleet(Vehicles):
         if command.vehicle not in self._types:
             cause = f"this exercise's junctions are laid out for {', '.join(self._types)}, not {command.vehicle!r}"
             raise InputError("create", cause)
-        agent, roster = self._drivers.agent(command.agent), self._roster
+        crew, roster = self._crew(CREATED, command.agent, command.vehicle, command.observed), self._roster
         with blaming("create"):
             start = roster.routes.add_route([command.near], "near") if command.near else roster.spot(command.id)
         self._created_ids.add(command.id)
 
         def apply() -> None:
-            self._creating_step = self.steps
+            self._creating_steps.add(self.steps + HEARING_STEPS)
             if self._part == 0:
-                (slot,) = self._add_drivers(1, agent, command.vehicle, command.observed)
-                self._waiting.append(entry_at(start, command.id, slot))
+                slots = self._take_slots(crew, 1)
+                for name, value in (("id", command.id), ("goal", start.goal), ("since", self.steps)):
+                    self._papers[name][slots] = value
+                self._queue(slots, entry_at(start))
 
         return apply
 
-    def _remove(self, entity_id: int) -> None:
+    def _remove(self, entity: int) -> None:
         """For good: no other vehicle takes its place."""
-        self._waiting = [entry for entry in self._waiting if entry["id"] != entity_id]
-        own = self._own
-        slots = np.flatnonzero((own["id"] == entity_id) & (own["flags"] & REMOVED == 0))
-        own["flags"][slots] |= REMOVED
-        self._tallies["left"][0, 0] += len(slots)
-        for share in self._shares:
-            share.close(slots)
+        if (slot := self.slot_of(entity)) is not None:
+            self._tallies["left"][0, 0] += not self._own["flags"][slot] & REMOVED
+            self._own["flags"][slot] |= REMOVED
+            self._vacate(np.array([slot]))

@@ -38,16 +38,14 @@ class Roster:
         self.network = build_network(scenario)
         self.routes = Routes(self.network, self._body_length)
         with blaming(scenario.source):
-            self._spots = self._find_spots()
+            self.spots = self._find_spots()
             self.operators = self._start_operators()
             self.convoys = [self._convoy(line, index) for index, line in enumerate(scenario.convoys)]
             self.populations = self._populations()
 
     def spot(self, number: int) -> Start:
         """A place for a vehicle that was given none, scattered by its number."""
-        lane, along = self._spots[
-            :, np.random.default_rng([self._scenario.seed, number]).integers(self._spots.shape[1])
-        ]
+        lane, along = self.spots[:, np.random.default_rng([self._scenario.seed, number]).integers(self.spots.shape[1])]
         return Start(int(lane), float(along), ROAM)
 
     def _find_spots(self) -> np.ndarray:
@@ -65,7 +63,7 @@ class Roster:
         for number, operator in enumerate(self._scenario.operators, 1):
             start = self.routes.add_route(operator.route, f"operators[{number}].route") if operator.route else None
             if start is None:
-                free = self._spots[:, self._is_clear(starts)]
+                free = self.spots[:, self._is_clear(starts)]
                 if not free.size:
                     raise MapError(f"operators[{number}]", "the map has no room left for it")
                 start = Start(int(free[0, 0]), float(free[1, 0]), ROAM)
@@ -77,9 +75,9 @@ class Roster:
         return starts
 
     def _is_clear(self, starts: list[Start]) -> np.ndarray:
-        clear = np.ones(self._spots.shape[1], np.bool_)
+        clear = np.ones(self.spots.shape[1], np.bool_)
         for start in starts:
-            clear &= (self._spots[0] != start.lane) | (np.abs(self._spots[1] - start.along) > KEPT_CLEAR_M)
+            clear &= (self.spots[0] != start.lane) | (np.abs(self.spots[1] - start.along) > KEPT_CLEAR_M)
         return clear
 
     def _group(self, line: Population | Convoy, where: str, first_id: int) -> Group:
@@ -116,7 +114,7 @@ class Roster:
         for group, spots in zip(
             groups, np.split(chosen, np.cumsum([group.line.count for group in groups])), strict=False
         ):
-            group.members["lane"], group.members["along"] = self._spots[:, np.sort(spots)]
+            group.members["lane"], group.members["along"] = self.spots[:, np.sort(spots)]
 
     def _edges(self) -> np.ndarray:
         """The start of each road that nothing leads into. A map that has only ways out is entered anywhere."""
@@ -125,7 +123,7 @@ class Roster:
         long_enough = lanes["length"] > self._body_length / 2 + 1.0
         edges = np.flatnonzero(~fed & long_enough)
         if not len(edges) and (self.network.links["next_lane"] < 0).any():
-            edges = np.unique(self._spots[0]).astype(int)
+            edges = np.unique(self.spots[0]).astype(int)
         gates = np.zeros(len(edges), ENTRY)
         gates["lane"], gates["moving"] = edges, True
         return gates

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...protocol.areas import Area
 from ...protocol.counters import Counters
-from ...protocol.observation import COLUMNS, STEP_S
+from ...protocol.observation import COLUMNS, LIGHT_STATES, SIGHT_M, STEP_S
 from ...protocol.records import (
     COLLISION,
     CONTROLS,
@@ -25,11 +26,14 @@ from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
 from ..agent import ACTION_ROWS
 from .kernels.collisions import OCCUPANT, find_contacts
 from .kernels.placing import place
+from .kernels.right_of_way import GENTLE_BRAKING, LEAST_REACH_M
 from .kernels.survey import survey
 from .kernels.world import KIND, LIGHT, NODE, TALLY, VEHICLE, World
 
 REAL_TIME_SETTLE_STEPS = 4  # a rival claim may take 0.3 s to arrive
 REAL_TIME_MARGIN_M = 1.0  # the dead-reckoning threshold
+LEAST_HEARING_M = 550.0  # a convoy waits for a follower from 500 m
+SPEEDING = 1.5  # times the highest limit: the fastest that anyone is taken to drive
 
 NO_COLLISIONS = np.zeros(0, COLLISION)
 NO_OBSERVATIONS = np.zeros(0, OBSERVATION)
@@ -44,7 +48,6 @@ class Vehicles:
         self.collisions = NO_COLLISIONS  # those that began in the last step
         self.observations = NO_OBSERVATIONS  # of the last step
         self._types = scenario.types_in_use
-        self._placed_at_start = 0
         self._count = 0  # of states in use: the slots, then the others
         self._contacts: set[tuple[int, int]] = set()
         self._pairs = np.zeros((64, 2), np.int64)
@@ -70,6 +73,12 @@ class Vehicles:
             remote_margin=0.0 if lockstep else REAL_TIME_MARGIN_M,
         )
         self._make_room(1)
+        self._extent = _extent(network)
+        self.hearing_m = _hearing_m(network, self._extent)  # nothing further from its vehicles can affect them
+
+    def step(self, others: np.ndarray) -> None:
+        """Advances by 0.1 s, given everybody else's states at `self.time`."""
+        raise NotImplementedError
 
     @property
     def time(self) -> float:
@@ -98,13 +107,25 @@ class Vehicles:
         )
         return records
 
+    def impose_signals(self, records: np.ndarray) -> None:
+        """Show these lights in the next step, whatever their own programmes say."""
+        lights = self._world.lights
+        records = records[(records["signal"] < len(lights)) & (records["state"] < len(LIGHT_STATES))]
+        signals = records["signal"]
+        lights["state"][signals], lights["changes"][signals] = records["state"], self.steps + 1
+        lights["changed"][signals] = np.rint(np.nan_to_num(records["time"]).clip(0, self.time) / STEP_S)
+
+    def whereabouts(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The x and y of the places around which it must hear other vehicles, or None for everywhere."""
+        present = self._own[self._own["flags"] & REMOVED == 0]
+        return (present["x"], present["y"]) if len(present) else None
+
     @property
     def _own(self) -> np.ndarray:
         return self._world.states[: len(self._fresh)]
 
     def _all_present(self) -> bool:
-        arrivals = sum(self._tallies["entered"][:, 0].tolist()) - sum(self._tallies["left"][:, 0].tolist())
-        return self._placed_at_start + arrivals == len(self._fresh)
+        return not np.count_nonzero(self._own["time"] != self.time)
 
     def _add_slots(self, count: int, vehicle_type: str, mode: int, marking: str) -> None:
         kind = self._types[vehicle_type]
@@ -144,8 +165,6 @@ class Vehicles:
         placed = entries[entries["placed"]]
         if self.steps:
             self._tallies["entered"][0, 0] += len(placed)
-        else:
-            self._placed_at_start += len(placed)
         return placed
 
     def _hear(self, others: np.ndarray) -> None:
@@ -171,13 +190,12 @@ class Vehicles:
         states = self._world.states
         pairs = np.concatenate([pairs, pairs[:, ::-1]])
         mine, other = states[pairs[:, 0]], states[pairs[:, 1]]
-        reports = (pairs[:, 0] < len(self._fresh)) & (
-            (mine["id"] < other["id"]) | (other["flags"] & SIMULATED_HERE == 0)
-        )
+        reports = (mine["id"] < other["id"]) | (other["flags"] & SIMULATED_HERE == 0)
         ids = zip(mine["id"][reports].tolist(), other["id"][reports].tolist(), strict=True)
         contacts = dict(zip(ids, np.flatnonzero(reports), strict=True))
         begun = [contacts[pair] for pair in sorted(contacts.keys() - self._contacts)]
-        self._contacts = set(contacts)
+        begun = [row for row in begun if pairs[row, 0] < len(self._fresh)]
+        self._contacts = set(contacts)  # others' too, in case they become its own while they still touch
         mine, other = mine[begun], other[begun]
         self.collisions = events = np.zeros(len(begun), COLLISION)
         events["id"], events["other_id"], events["time"] = mine["id"], other["id"], self.time
@@ -197,6 +215,22 @@ class Vehicles:
         columns[:, : len(COLUMNS)], columns[:, len(COLUMNS) :] = self._observed[:, slots].T, controls
         self._sequences[slots] += 1
         return records
+
+
+def _extent(network: Network) -> Area:
+    links = network.links
+    west, south = (float((links[name] - links["length"]).min()) for name in "xy")
+    east, north = (float((links[name] + links["length"]).max()) for name in "xy")
+    return Area(west, south, east, north)
+
+
+def _hearing_m(network: Network, extent: Area) -> float:
+    """Two vehicles claim one junction from either side, each from as far as it needs to stop gently."""
+    speed = SPEEDING * float(network.links["speed_limit"].max())
+    metres = max(2 * (LEAST_REACH_M + speed * (0.6 + speed / (2 * GENTLE_BRAKING))) + SIGHT_M, LEAST_HEARING_M)
+    is_small = max(extent.east - extent.west, extent.north - extent.south) < 3 * metres
+    # A triggered signal's phase depends on who came near it a whole cycle ago.
+    return math.inf if is_small or network.signals["trigger"].any() else metres
 
 
 def _kind(kind: VehicleType) -> tuple[float, ...]:

@@ -1,33 +1,37 @@
 """What a SAF and a station share: each steps some vehicles of the scenario and publishes them."""
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from numba.core.registry import cpu_target
 
-from ...entities.traffic import Fleet, Seat
+from ...entities.traffic.vehicles import Vehicles
 from ...protocol.classes import COLLISIONS, ENTITIES, OBSERVATIONS
+from ...protocol.progress import IMPOSED_SIGNALS
 from ...scenarios import Scenario
 from ..base import Federate
 
 COMPILED = "compiled"
 
-Vehicles = TypeVar("Vehicles", Fleet, Seat)
+Driven = TypeVar("Driven", bound=Vehicles)
 
 
-class Simulator(Federate, ABC, Generic[Vehicles]):
+class Simulator(Federate, ABC, Generic[Driven]):
     publishes = (ENTITIES, COLLISIONS, OBSERVATIONS)
-    subscribes = (ENTITIES,)
+    subscribes = (ENTITIES, IMPOSED_SIGNALS)
     sync_points = (COMPILED,)
     compiles_first = False  # the others wait for its kernels to be on disk, and so never compile the same ones
-    vehicles: Vehicles
+    vehicles: Driven
+    _published = np.zeros(0, ENTITIES.dtype)
 
     @abstractmethod
-    def build(self, scenario: Scenario) -> Vehicles: ...
+    def build(self, scenario: Scenario) -> Driven: ...
 
     def prepare(self) -> None:
-        scenario = Scenario.from_json(self.scenario, self.address)
+        scenario = self._scenario = Scenario.from_json(self.scenario, self.address)
         if not self.compiles_first:
             numba_context: Any = cpu_target.target_context
             numba_context.refresh()  # numba's own start-up is most of a warm build, and need not wait
@@ -38,17 +42,30 @@ class Simulator(Federate, ABC, Generic[Vehicles]):
     def step(self) -> None:
         vehicles = self.vehicles
         if self.now > 0:
+            if len(signals := self.objects(IMPOSED_SIGNALS)):
+                vehicles.impose_signals(signals)
             vehicles.step(self.objects(ENTITIES))
             if len(collisions := vehicles.collisions):
                 self.publish(COLLISIONS, collisions)
             if len(observations := vehicles.observations):
                 self.publish(OBSERVATIONS, observations)
-        self.publish(ENTITIES, vehicles.states)
+        self._published = vehicles.states
+        self.publish(ENTITIES, self._published)
+        self.move_on()
+
+    def move_on(self) -> None:
+        """Once the step's states are out."""
+        if self.vehicles.hearing_m < math.inf:
+            places = self.vehicles.whereabouts()
+            self.watch(*(places or (0.0, 0.0)), self.vehicles.hearing_m if places else math.inf)
+
+    def restarted(self) -> None:
+        self.vehicles = self.build(self._scenario)
 
     def rejoined(self) -> None:
         """Its vehicles have left the exercise. It came back only to hand over its observations."""
         self.resign()
 
     def result(self) -> dict[str, Any]:
-        states, counters = self.vehicles.states.tobytes(), dataclasses.asdict(self.vehicles.counters)
+        states, counters = self._published.tobytes(), dataclasses.asdict(self.vehicles.counters)
         return {"states": states, "counters": counters, "faults": self.faults}

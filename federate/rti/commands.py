@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...protocol.messages import Acknowledge, Command, Query, Transfer
+from ...protocol.messages import Acknowledge, Command, Create, Query, Transfer
 from .members import Members, Seat
 
 WAITING_LIMIT = 1024
@@ -16,6 +16,7 @@ class _Order:
     sender: str
     answer: Callable[[Acknowledge], None]
     unanswered: set[Seat] = field(default_factory=set)
+    best: Acknowledge | None = None
 
     def refuse(self, reason: str) -> None:
         self.answer(Acknowledge(request=self.command.request, done=False, reason=reason))
@@ -26,7 +27,8 @@ class Commands:
         self._members = members
         self._waiting: list[_Order] = []
         self._sent: dict[int, _Order] = {}
-        self._tickets = itertools.count(1)
+        self._tickets = itertools.count(2**32)
+        self._create_tickets = itertools.count(1)  # a SAF makes the new entity's id from this
 
     def accept(self, command: Command, sender: str, answer: Callable[[Acknowledge], None]) -> None:
         order = _Order(command, sender, answer)
@@ -54,14 +56,16 @@ class Commands:
             self._sent.pop(ticket).refuse("its new owner has left")
 
     def acknowledge(self, seat: Seat, answer: Acknowledge) -> None:
-        """The first federate that has done it answers the sender; if none has, the last to decline does."""
+        """The first federate that has done it answers the sender; if none has, one that the command concerned."""
         order = self._sent.get(answer.request)
         if order is None or seat not in order.unanswered:
             return
         order.unanswered.remove(seat)
+        if answer.done or order.best is None or order.best.unconcerned:
+            order.best = answer
         if answer.done or not order.unanswered:
             del self._sent[answer.request]
-            order.answer(answer.model_copy(update={"request": order.command.request}))
+            order.answer(order.best.model_copy(update={"request": order.command.request}))
 
     def forget(self, seat: Seat) -> None:
         for ticket in list(self._sent):
@@ -84,7 +88,7 @@ class Commands:
             order.unanswered.remove(taker)
         if not order.unanswered:
             return order.refuse(f"no federate obeys {command.kind}")
-        ticket = next(self._tickets)
+        ticket = next(self._create_tickets if isinstance(command, Create) else self._tickets)
         self._sent[ticket] = order
         for seat in order.unanswered:
             self._members.send(seat.route, command.model_copy(update={"request": ticket, "step": step}))

@@ -40,9 +40,9 @@ class Custody:
             self._reflection.took(pick(states, states["flags"] & REMOVED == 0))
             yield take, Handover(states, take.luggage)
 
-    def checkpoint(self, handovers: Sequence[Handover], whole: bool) -> None:
+    def checkpoint(self, handovers: Sequence[Handover]) -> None:
         for number, (states, luggage) in enumerate(handovers, 1):
-            completes = number if whole and number == len(handovers) else 0
+            completes = number if number == len(handovers) else 0
             self._session.send(
                 Checkpoint(states=states.tobytes(), luggage=luggage, taken=self._taken, completes=completes)
             )

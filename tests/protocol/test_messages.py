@@ -12,6 +12,8 @@ from safsim.protocol.messages import KINDS, VERSION, Malformed, OtherVersion, de
 
 OPERATOR = messages.Operator(name="Zoë [b]", entity=2**64 - 1, scripted=True)
 MEMBER = messages.Member(id=3, name="saf-1", inbox="tcp://127.0.0.1:5", publishes=("a",), operators=(OPERATOR,))
+VITALS = messages.Vitals(name="saf-1", lag_s=0.1, faults={"missed": 2})
+HEALTH = messages.Health(run=1, step=4, last_step=9, began=True, frozen=False, federates=(VITALS,))
 EXAMPLES = [
     messages.Join(name="a", subscribes=("beacon",), layouts={"beacon": "id:u8"}),
     messages.Welcome(id=1, lockstep=True, scenario="{}"),
@@ -34,7 +36,22 @@ EXAMPLES = [
     messages.Create(agent="{}", near=(1.5, -2.0)),
     messages.Remove(entity=7),
     messages.Order(convoy="alpha", order="reroute", route=((1.0, 2.0), (3.0, 4.0))),
+    messages.Route(entity=7, route=((1.0, 2.0),)),
+    messages.Reset(),
+    messages.Status(),
+    messages.Describe(entity=7),
+    messages.Transfer(entity=7, to="station-1"),
+    messages.Learn(entity=1),
+    messages.Fetch(entity=1, version_number=2, part="report"),
+    messages.Seek(time=12.5),
     messages.Acknowledge(request=1, done=True, entity=7),
+    messages.Acknowledge(request=1, done=True, health=HEALTH),
+    messages.Watch(area=(0.0, -250.0, 500.0, 250.0)),
+    messages.Report(step=3, sent_at=1.5, faults={"missed": 2}, notes=("a.mcap",)),
+    messages.Lease(through=27, sent_at=1.5, time=0.35),
+    messages.Give(to=2, step=5, states=bytes(104), luggage=b"\xff"),
+    messages.Take(states=bytes(104), left_by=2, left_after=9),
+    messages.Checkpoint(states=b"", taken=3, completes=1),
     messages.Records(sender=1, sequence=1, topic="entity_state", step=0, snapshot=True),
     messages.Resend(sender=1, sequence=2, topic="entity_state"),
     messages.Stored(sender=1, sequence=3, count=10),

@@ -6,7 +6,9 @@ import pytest
 from safsim.entities import Agent, doctrine_agent
 from safsim.entities.motion import advance
 from safsim.entities.traffic import FIRST_CREATED_ID, Create, Exercise, Fleet, Order, Remove
-from safsim.protocol.dead_reckoning import Receiver, Sender
+from safsim.federate.transport.reflection import ReckonedEntities
+from safsim.protocol.classes import Batch
+from safsim.protocol.dead_reckoning import Sender
 from safsim.protocol.errors import InputError
 from safsim.protocol.observation import COLUMNS
 from safsim.protocol.records import ENTITY_STATE, REMOVED, state_digest
@@ -173,7 +175,7 @@ def test_an_agent_is_injected_and_removed_at_the_stated_steps(run):
     exercise.exercise.command(Create(12, FIRST_CREATED_ID, agent, near=(200, 3), observed=True))
     exercise.exercise.command(Remove(299, FIRST_CREATED_ID))
     (track,) = exercise.drive(40).tracks()
-    assert (track["time"][0], track["x"][0], track["time"][-1]) == pytest.approx((1.3, 200, 30))
+    assert (track["time"][0], track["x"][0], track["time"][-1]) == pytest.approx((1.6, 200, 30))
     assert np.flatnonzero(track["flags"] & REMOVED).tolist() == [len(track) - 1]
     assert track["speed"].max() == pytest.approx(13.9 / 2, 0.01)
     assert (exercise.counters.entered, exercise.counters.left) == (1, 1)
@@ -205,16 +207,25 @@ def test_fleets_that_hear_each_other_late_and_dead_reckoned_do_not_collide(cross
     if has_edges:
         scenario = Scenario.model_validate({"map": crossroads({"lanes": 3}), "populations": [{"count": 40}]})
     fleets = [Fleet(scenario, part, 2, lockstep=False) for part in range(2)]
-    senders, receivers = [Sender(), Sender()], [Receiver(), Receiver()]
-    in_flight, sent = [], 0
-    for _ in range(2000):
-        in_flight.append([sender.due(fleet.states) for sender, fleet in zip(senders, fleets, strict=True)])
-        sent += sum(map(len, in_flight[-1]))
+    senders, pictures = [Sender(), Sender()], [ReckonedEntities(), ReckonedEntities()]
+    in_flight, sent, handed_over = [], 0, 0
+    for step in range(2000):
+        states = [sender.due(fleet.states) for sender, fleet in zip(senders, fleets, strict=True)]
+        strays = [stray for fleet in fleets for stray in fleet.strays()]
+        in_flight.append((states, strays))
+        sent, handed_over = sent + sum(map(len, states)), handed_over + len(strays)
+        for part, handover in strays:
+            pictures[1 - part].gave(handover.states, 1)
         if len(in_flight) > 2:
-            for receiver, states in zip(receivers, reversed(in_flight.pop(0)), strict=True):
-                receiver.hear(states)
-        for fleet, receiver in zip(fleets, receivers, strict=True):
-            fleet.step(receiver.at(fleet.time))
+            states, strays = in_flight.pop(0)
+            for picture, heard in zip(pictures, reversed(states), strict=True):
+                picture.hear(1, Batch(step, heard))
+            for part, handover in strays:
+                pictures[part].took(handover.states)
+                fleets[part].adopt(handover)
+        for fleet, picture in zip(fleets, pictures, strict=True):
+            fleet.step(picture.at(fleet.time))
+    assert handed_over > 50
     counters = fleets[0].counters + fleets[1].counters
     assert counters.collisions == 0
     assert counters.summary()["mean_speed"] > 4
