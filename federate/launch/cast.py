@@ -34,7 +34,10 @@ def default_roles(scenario: Scenario, federates: int | None, record: Path | None
         return Role(name, module, orders, host=host.name if host else None)
 
     homes = _saf_homes(hosts, parts)
-    roles = [placed(f"saf-{part + 1}", "saf", host, part=part, parts=parts) for part, host in enumerate(homes)]
+    roles = [
+        placed(f"saf-{part + 1}", "saf", host, part=part, parts=parts, compiles_first=homes.index(host) == part)
+        for part, host in enumerate(homes)
+    ]
     for seat, operator in enumerate(scenario.operators):
         host = next((each for each in hosts if operator.name in (*each.stand_ins, *each.stations)), None)
         person = {"driver": operator.name} if host and operator.name in host.stations else {}

@@ -53,6 +53,7 @@ class RoleOrders(Model):
     spool_folder: Literal["."]
     part: Count | None = None
     parts: Count | None = None
+    compiles_first: bool | None = None
     seat: Count | None = None
     driver: Text | None = None
 

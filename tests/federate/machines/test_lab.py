@@ -101,6 +101,7 @@ def test_loss_delay_and_a_partition_cost_no_observation(lab, wait_until):
         assert len(owners.keys() - {"1"}) == 24 and {len(names) for names in owners.values()} == {1}
     observations = recorded(lab)
     assert len(observations) == summary["vehicle_steps"]  # every vehicle observes in each step that it is driven
+    assert len(np.unique(observations[["id", "time"]])) == len(observations)
     operator = observations[observations["id"] == 1]["sequence"]
     assert len(operator) > 100 and np.array_equal(operator, np.arange(len(operator)))
     assert lab.left_running() == []
