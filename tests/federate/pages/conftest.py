@@ -1,17 +1,9 @@
-import contextlib
-import re
 import shutil
-import signal
-import subprocess
-import sys
-import threading
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 WAIT_S = 60
-START_S = 400  # the first exercise also compiles the kernels
 CHROMIUM_FLAGS = [
     "--disable-quic",
     "--no-first-run",
@@ -68,67 +60,3 @@ def browser(chromium, start):
     browser = Browser(chromium)
     yield browser
     assert browser.close() == [], "a page logged an error"
-
-
-class Command:
-    """The installed command, running in the background."""
-
-    def __init__(self, arguments, **options):
-        command = [Path(sys.executable).with_name("safsim"), *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
-        self.stderr, self._ended, self._news = "", False, threading.Condition()
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-
-    def _read(self):
-        for line in self.process.stderr:
-            with self._news:
-                self.stderr += line
-                self._news.notify_all()
-        with self._news:
-            self._ended = True
-            self._news.notify_all()
-
-    def wait_for(self, pattern):
-        with self._news:
-            self._news.wait_for(lambda: self._ended or re.search(pattern, self.stderr), START_S)
-        match = re.search(pattern, self.stderr)
-        assert match, f"{pattern!r} is not in:\n{self.stderr}"
-        return match
-
-    def page_url(self, page):
-        return self.wait_for(rf"{page}.*?(http://\S+)")[1]
-
-    @property
-    def address(self):
-        return self.wait_for(r"tcp://[\w.-]+:\d+")[0]
-
-    def wait(self):
-        self.process.wait(WAIT_S)
-        self._reader.join(WAIT_S)
-        assert "Traceback" not in self.stderr, self.stderr
-        return subprocess.CompletedProcess(
-            self.process.args, self.process.returncode, self.process.stdout.read(), self.stderr
-        )
-
-    def interrupt(self):
-        self.process.send_signal(signal.SIGINT)
-        return self.wait()
-
-    def close(self):
-        with self.process:
-            try:
-                self.interrupt()
-            finally:
-                self.process.kill()
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Starts commands, in the test's own folder unless it names another. None outlives the test."""
-    with contextlib.ExitStack() as commands:
-
-        def start(*arguments, cwd=tmp_path, **options):
-            return commands.enter_context(contextlib.closing(Command(arguments, cwd=cwd, **options)))
-
-        yield start

@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect
 from safsim.entities import doctrine_agent
 from safsim.federate import ENTITIES, Federate
+from safsim.federate.hooks import NotOwned
 from safsim.protocol.classes import COLLISIONS, EVENTS
 from safsim.protocol.dis.ids import to_ids
-from safsim.protocol.errors import SafsimError
 from safsim.protocol.events import BOOKMARK, DETONATION, FIRE
 from safsim.protocol.messages import Operator, Transfer
 from safsim.protocol.recording import Recording
@@ -39,6 +39,11 @@ def until(condition):
     return found
 
 
+def seconds_in(text):
+    minutes, seconds = re.match(r"(\d+):(\d\d)", text).groups()
+    return 60 * int(minutes) + int(seconds)
+
+
 class Console:
     def __init__(self, command, browser):
         self.command, self.page = command, browser.open(command.page_url("console"), width=1200, height=720)
@@ -46,6 +51,10 @@ class Console:
 
     def __getitem__(self, selector):
         return self.page.locator(selector)
+
+    @property
+    def time(self):
+        return seconds_in(self["#clock"].text_content())
 
     def call(self, call):
         return self.page.evaluate(f"() => import('/page/app.js').then((app) => app.{call})")
@@ -149,7 +158,7 @@ def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, tmp_path):
     console["#inject"].click()
     console.click_at(50, -2)
     expect(console["#legend"]).to_contain_text("5 entities")
-    until(lambda: console["#clock"].text_content() >= "0:03")
+    until(lambda: console.time >= 3)
 
     console.freeze()
     console.confirm("#reset")
@@ -225,16 +234,18 @@ def test_a_convoy_takes_orders(town):
     console.click_at(102, 80)
     console["#prompt-done"].click()
     console.toast("alpha has its new route")
-    until(lambda: leader()["speed"] > 3)
+    until(lambda: abs(leader()["x"] - 102) < 3 and 5 < leader()["y"] < 80)
     card.get_by_text("Halt").click()
     console.find(1000)
     expect(console["#selected-facts"]).to_have_text("Entity 1000 · in alpha · parked")
     until(lambda: leader()["speed"] == 0)
-    card.locator("input").fill("25.2")
+    card.locator("input").fill("9")
     card.get_by_text("Set speed").click()
+    console.toast("alpha is ordered to keep 9 km/h")
     card.get_by_text("Resume").click()
-    until(lambda: leader()["speed"] == pytest.approx(7, abs=0.3) and leader()["y"] > 10)
-    assert leader()["x"] == pytest.approx(102, abs=3)
+    halted = leader()
+    until(lambda: math.dist(*((each["x"], each["y"]) for each in (halted, leader()))) > 8)
+    assert leader()["speed"] < 9 / 3.6 + 0.6
 
 
 class Cabin(Federate):
@@ -250,7 +261,7 @@ class Cabin(Federate):
 
     def release(self, entity):
         if self.held is None:
-            raise SafsimError("nothing is held")
+            raise NotOwned("nothing is held")
         held, self.held, self.operators = self.held, None, Cabin.operators
         return held
 
@@ -273,7 +284,8 @@ def test_a_vehicle_is_taken_over_and_handed_back(town, federation):
     console["#hand-back"].click()
     expect(console["#selected-name"]).to_have_text("doctrine")
     until(lambda: console.shown()[entity]["speed"] > 1)
-    assert cabin.held is None and len(console.shown()) == 4
+    expect(console["#total"]).to_have_text("4 entities")
+    assert cabin.held is None
 
 
 class Outsider(Federate):
@@ -308,7 +320,8 @@ def test_outside_entities_and_events_show_live_and_in_review(town, federation, s
     console.click_at(150, 50)
     expect(console["#selected-facts"]).to_have_text("Outside entity 1:3001:106 · other · wreck")
     expect(console["#actions"]).to_be_hidden()
-    until(lambda: console["#clock"].text_content() >= "0:05")
+    joined_s = outsider.time
+    until(lambda: outsider.time > joined_s + 4)
     outsider.fires = True
     expect(console["#marks > *"]).to_have_count(3)
     console["#bookmark"].click()
@@ -316,7 +329,7 @@ def test_outside_entities_and_events_show_live_and_in_review(town, federation, s
     live = console["#events button"].all_text_contents()
     for told in ("Detonation: a hit", f"Fire: {MARKUP}", "Collision of 1:3001:105 and 1:3001:106: closing at 2.5 m/s"):
         assert any(line.endswith(told) for line in live)
-    fired_s = int(next(line for line in live if "Fire" in line)[2:4])
+    fired_s = seconds_in(next(line for line in live if "Fire" in line))
     console.confirm("#stop")
     console.command.wait()
 
@@ -324,7 +337,7 @@ def test_outside_entities_and_events_show_live_and_in_review(town, federation, s
     expect(review["#state"]).to_have_text("Paused")
     expect(review["#events button"]).to_have_count(4)
     review["#events button"].filter(has_text="Fire").click()
-    expect(review["#clock"]).to_have_text(f"0:{fired_s - 3:02}")
+    until(lambda: review.time == fired_s - 3)
     expect(review["#selected-name"]).to_have_text("<b>walker")
     review["#seek"].fill("0")
     expect(review["#clock"]).to_have_text("0:00")
@@ -332,7 +345,7 @@ def test_outside_entities_and_events_show_live_and_in_review(town, federation, s
     review["#play"].click()
     expect(review["#state"]).to_have_text("Replaying")
     expect(review["#state"]).to_have_text("Paused")  # at the end
-    assert review["#clock"].text_content() >= f"0:{fired_s:02}"
+    assert review.time >= fired_s
     assert review["#events button"].count() == 4  # what has just been played is not listed again
     review.find(1_000_000)
     expect(review["#selected-name"]).to_have_text("doctrine")

@@ -2,7 +2,7 @@
 
 const [LEAST_SCALE, MOST_SCALE] = [0.0005, 60]; // pixels a metre
 const DRAG_PX = 4; // a press that moves less is a click
-const FIT_MARGIN_PX = 48;
+const FIT_MARGIN_PX = 60;
 const KEY_PAN_PX = 80;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 

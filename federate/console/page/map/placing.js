@@ -31,7 +31,7 @@ export class Placing {
 
   /** Gives a list of places, or undefined if the user gives up. */
   route(whose) {
-    return this.#begin(`Click the places that ${whose} should pass, in turn. Backspace takes one back.`, true);
+    return this.#begin(`Click the places that ${whose} should pass. Backspace undoes.`, true);
   }
 
   /** False if nothing was being asked. */
