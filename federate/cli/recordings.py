@@ -19,8 +19,6 @@ from .terminal import LOOPBACK, Listen, NoBrowser, Overwrite, announce_pages
 
 commands = typer.Typer()
 
-DIS_PORT = 3000
-
 
 @commands.command()
 def record(
@@ -105,7 +103,7 @@ def replay(
     from ..replay.stage import stage_for
     from ..roles.replay import Programme, Replay
 
-    given = {"exercise": dis_exercise, "address": dis_address, "send_port": dis_port}
+    given = {"exercise": dis_exercise, "address": dis_address, "port": dis_port}
     dis = {key: value for key, value in given.items() if value is not None}
     if join and (dis or scenario or record_to):
         raise SafsimError("--scenario, --record and the --dis options are for a replay's own exercise, not for --join")
@@ -113,7 +111,7 @@ def replay(
         raise SafsimError("give --dis-exercise too: a number that no live exercise on that network is using")
     if record_to and record_to.exists() and file.exists() and record_to.samefile(file):
         raise SafsimError(f"{record_to}: is the file that is played; choose another name")
-    gateway = validate(Dis, {"send_port": DIS_PORT, "receive": False} | dis, "the --dis options") if dis else None
+    gateway = validate(Dis, dis | {"receive": False}, "the --dis options") if dis else None
     choices = {
         "title": file.name,
         "begin": begin,

@@ -5,10 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from ...protocol.dis.capture import is_capture
-from ...protocol.dis.entity_types import is_on_land
 from ...protocol.dis.playback import Playback
 from ...protocol.documents import validate
 from ...protocol.errors import InputError
@@ -37,9 +34,7 @@ def as_recording(path: Path, scenario: Scenario | None) -> Iterator[Path]:
 
 def _open_ground(playback: Playback, path: Path) -> Scenario:
     """A scenario needs a map, so two stubs of road mark the corners of where the land vehicles went."""
-    rows = np.flatnonzero(is_on_land(playback.updates["entity_type"]) & (playback.end_steps > playback.first_steps))
-    states = playback.reckoned(rows, playback.times[rows])
-    (west, east), (south, north) = (np.percentile(states[axis], [1, 99]) if len(rows) else (0, 0) for axis in "xy")
+    west, south, east, north = playback.extent
     corners = (west - MARGIN_M, south - MARGIN_M, 1), (east + MARGIN_M, north + MARGIN_M, -1)
     roads = [{"points": [(x, y), (x + 2 * MARGIN_M * way, y)]} for x, y, way in corners]
     origin = dict(zip(("latitude", "longitude", "height"), playback.origin, strict=True))

@@ -15,7 +15,6 @@ from ...protocol.observation import STEP_S
 from ...protocol.progress import IMPOSED_SIGNALS, MARKS, REPLAYS
 from ...protocol.recording import Recording
 from ...protocol.records import NONE, REMOVED, SIMULATED_HERE
-from ...protocol.tables import NEXT_IN_LINE
 from ...scenarios import Scenario
 from ..base import PATIENCE_S, Federate
 from ..logs import log
@@ -25,8 +24,8 @@ from ..replay.tape import Tape
 from .tether import Tether
 
 SPEED_LIMIT = 1000.0
-ID_STRIDE = 10**7  # more than any id that an exercise begins with
-ID_STRIDES = NEXT_IN_LINE // ID_STRIDE - 1  # so many replays fit below the ids of the vehicles that come later
+ID_STRIDE = 10**15  # more than any id that an exercise or DIS gives
+ID_STRIDES = 1000
 
 
 class Programme(Model):

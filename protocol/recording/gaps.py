@@ -25,7 +25,7 @@ class Gap(NamedTuple):
         if self.stream:
             return f"{self.count:,} of {self.sender}'s observations are missing {when}"
         if self.count:
-            return f"{self.count:,} of {self.sender}'s messages of states and events are missing {when}"
+            return f"states and events of {self.sender} are missing {when}, when {self.count:,} messages were dropped"
         return f"states and events are missing {when}, when no recorder was running"
 
     def fields(self) -> dict[str, str]:

@@ -66,7 +66,7 @@ class Recording:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.scenario = ""
+        self._scenario: str | None = None
         self.exercise = 0
         self.gaps: list[Gap] = []
         self.seats: dict[tuple[str, int], Operator] = {}  # by the federate that named them, and their entity
@@ -84,8 +84,9 @@ class Recording:
                 self._note(entry)
             if not self.channels:  # another tool has rewritten it, and put these in chunks; the summary repeats them
                 self._note_summary(file)
-        if not self.scenario:
+        if self._scenario is None:
             raise InputError(path, "ends before its scenario, so nothing was recorded in it")
+        self.scenario = self._scenario
         self.whole = scan.whole  # it was closed, and has its index
         self.first_step = min(self._first_steps.values(), default=0)
         self.last_step = max(map(self.last_step_of, self.channels), default=0)
@@ -141,10 +142,10 @@ class Recording:
                 metadata = entry.parsed(records.Metadata)
                 self._note_metadata(metadata.name, metadata.metadata)
             case Opcode.ATTACHMENT if (attachment := entry.parsed(records.Attachment)).name == SCENARIO:
-                self.scenario = attachment.data.decode()
+                self._scenario = attachment.data.decode()
 
     def _note_summary(self, file: IO[bytes]) -> None:
-        for record in StreamReader(file, skip_magic=True).records if self.scenario else ():
+        for record in StreamReader(file, skip_magic=True).records if self._scenario is not None else ():
             if isinstance(record, records.Footer):
                 return
             self._note_definition(record)

@@ -2,11 +2,9 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from safsim.protocol.classes import EVENTS
 from safsim.protocol.errors import InputError
 from safsim.protocol.recording import Recording, recover
 
-SAFSIM = Path(sys.executable).with_name("safsim")
 posix_only = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX")
 
 
@@ -45,7 +42,7 @@ class Driver(Federate):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -77,23 +74,6 @@ def assert_only_stated_gaps(path):
     assert missing == set().union(*stated) != set()
 
 
-@pytest.fixture
-def start():
-    """Starts the command in a process group of its own, which does not outlive the test."""
-    started = []
-
-    def start(*arguments, **options):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen([SAFSIM, *map(str, arguments)], start_new_session=True, **pipes, **options))
-        return started[-1]
-
-    yield start
-    for process in started:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
-
-
 @posix_only
 @pytest.mark.parametrize("mishap", ["killed", "suspended"])
 def test_observations_arrive_once_and_in_order_through_a_lost_recorder(federation, tmp_path, start, mishap):
@@ -102,19 +82,19 @@ def test_observations_arrive_once_and_in_order_through_a_lost_recorder(federatio
     running, recorder = federation.start(driver), start("record", path, "--join", address)
     wait_until(lambda: driver.now > 0 and driver.safekeeping.stored and driver.safekeeping.safe)
 
-    recorder.send_signal(signal.SIGKILL if mishap == "killed" else signal.SIGSTOP)
+    recorder.process.send_signal(signal.SIGKILL if mishap == "killed" else signal.SIGSTOP)
     wait_until(lambda: not driver.safekeeping.recorders and driver.safekeeping.waiting > 8)
     assert not driver.safekeeping.safe
     if mishap == "killed":
         recorder = start("record", path, "--join", address)
     else:
-        recorder.send_signal(signal.SIGCONT)
+        recorder.process.send_signal(signal.SIGCONT)
     wait_for_more(path)
     wait_for_more(path)
     federation.rti.stop()
     running.result(60)
 
-    assert "Incomplete: states and events are missing between" in recorder.communicate(timeout=60)[0]
+    assert "Incomplete: states and events are missing between" in recorder.wait().stdout
     assert (stored(path), names(tmp_path)) == (list(range(driver.sent)), ["a.mcap"])
     assert_only_stated_gaps(path)
 
@@ -155,7 +135,7 @@ def test_what_could_not_be_kept_is_an_exact_gap_until_the_spools_fill_it(federat
     driver = Driver(address, tmp_path / "elsewhere")
     running, recorder = federation.start(driver), start("record", path, "--join", address)
     wait_for_more(path)
-    recorder.kill()
+    recorder.process.kill()
     recorder.wait()
     with monkeypatch.context() as patch:
         patch.setattr(streams, "KEPT_LIMIT", 12)
@@ -164,15 +144,15 @@ def test_what_could_not_be_kept_is_an_exact_gap_until_the_spools_fill_it(federat
     wait_for_more(path)
     federation.rti.stop()
     running.result(60)
-    recorder.wait(60)
+    recorder.wait()
 
     missing = sorted(set(range(driver.sent)) - set(stored(path)))
     (gap,) = [gap for gap in Recording(path).gaps if gap.stream]
     assert (gap.first, gap.count) == (missing[0], len(missing))
     assert (gap.after_s, gap.before_s) == pytest.approx(((missing[0] - 1) / 10, (missing[-1] + 1) / 10))
-    assert str(gap) in start("convert", path, tmp_path / "a.csv").communicate(timeout=120)[1]
+    assert str(gap) in start("convert", path, tmp_path / "a.csv").wait().stderr
 
-    said, _ = start("recover", path, *tmp_path.glob("elsewhere/*")).communicate(timeout=60)
+    said = start("recover", path, *tmp_path.glob("elsewhere/*")).wait().stdout
     assert f"Took in {len(missing)} observations" in said and "observations are missing" not in said
     assert Recording(path).observations()["sequence"].tolist() == list(range(driver.sent))
 
@@ -180,15 +160,14 @@ def test_what_could_not_be_kept_is_an_exact_gap_until_the_spools_fill_it(federat
 @posix_only
 def test_a_recorder_that_is_stopped_on_purpose_leaves_nothing_to_spool(federation, tmp_path, start):
     driver = Driver(federation.open(), tmp_path)
-    running, recorder = federation.start(driver), start("record", "--join", federation.address, cwd=tmp_path)
+    running, recorder = federation.start(driver), start("record", "--join", federation.address)
     wait_for_more(tmp_path / "recording-001.mcap")
-    recorder.send_signal(signal.SIGINT)
-    said, _ = recorder.communicate(timeout=60)
+    result = recorder.interrupt()
     wait_until(lambda: driver.safekeeping.waiting > 2)
     federation.rti.stop()
     running.result(60)
-    assert (recorder.returncode, names(tmp_path)) == (0, ["recording-001.mcap"])
-    assert "Operator anna, a scripted stand-in" in said and "Nothing is missing" in said
+    assert (result.returncode, names(tmp_path)) == (0, ["recording-001.mcap"])
+    assert "Operator anna, a scripted stand-in" in result.stdout and "Nothing is missing" in result.stdout
 
 
 def test_each_reset_begins_a_numbered_recording_and_replaces_none(federation, tmp_path):
@@ -213,12 +192,12 @@ def test_each_reset_begins_a_numbered_recording_and_replaces_none(federation, tm
 @posix_only
 def test_after_every_process_is_killed_at_most_the_last_second_is_missing(tmp_path, start):
     path = tmp_path / "a.mcap"
-    exercise = start("run", "road-march", "--duration", 600, "--record", path, "--no-browser", cwd=tmp_path)
-    address = next(line for line in exercise.stderr if "federates join at" in line).split()[-1]
+    exercise = start("run", "road-march", "--duration", 600, "--record", path, "--no-browser", start_new_session=True)
+    address = exercise.address
     wait_for_more(path)
     with Federate(address, "witness") as witness:
         step = witness.ask(messages.Status()).health.step
-        os.killpg(exercise.pid, signal.SIGKILL)
+        os.killpg(exercise.process.pid, signal.SIGKILL)
     recording = Recording(path)
     assert not recording.whole and stored(path) == list(range(len(stored(path))))
     assert len(stored(path)) >= step - 10
@@ -235,10 +214,10 @@ def test_a_full_disk_stops_the_recording_loudly_and_costs_no_observation(federat
     driver, path = Driver(federation.open(), tmp_path), tmp_path / "a.mcap"
     running, recorder = federation.start(driver), start("record", path, "--join", federation.address)
     wait_for_more(path)
-    resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (path.stat().st_size + 700,) * 2)
-    _, complaint = recorder.communicate(timeout=60)
-    assert recorder.returncode == 1
-    assert complaint.splitlines()[-1] == f"safsim: {path}: cannot be written (File too large)"
+    resource.prlimit(recorder.process.pid, resource.RLIMIT_FSIZE, (path.stat().st_size + 700,) * 2)
+    result = recorder.wait()
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1] == f"safsim: {path}: cannot be written (File too large)"
     federation.rti.stop()
     running.result(60)
     assert 0 < len(stored(path)) < driver.sent
