@@ -54,6 +54,7 @@ class Reports:
     began: bool = False
     interrupted: bool = False
     failure: str | None = None  # the first, since later ones usually follow from it
+    late_errors: dict[str, str] = field(default_factory=dict)  # by role, since the stop
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     injected: dict[int, int] = field(default_factory=dict)  # entities, by the number of their injection
     recordings: list[Path] = field(default_factory=list)
@@ -80,6 +81,8 @@ class Reports:
                 self.results[event.name] = event.value or {}
             case "interrupt":
                 self.interrupted = True
+            case "error" if self.is_over:
+                self.late_errors[event.name] = event.value
             case "error":
                 self._fail(event.value)
             # Once time runs, a federate that dies or loses the RTI is evicted, and the exercise goes on without it.
@@ -92,8 +95,7 @@ class Reports:
                     self._fail(f"the process {event.name} ended unexpectedly ({event.value})")
 
     def summary(self, stand_ins: list[str], record: Path | None) -> Summary:
-        if self.failure:
-            raise SafsimError(self.failure)
+        self._raise_any_failure()
         simulators = [result for result in self.results.values() if "counters" in result]
         if RTI not in self.results or (self.interrupted and not simulators):
             raise KeyboardInterrupt
@@ -115,6 +117,14 @@ class Reports:
             interrupted=self.interrupted,
             faults=dict(sum((Counter(result.get("faults")) for result in self.results.values()), Counter())),
         )
+
+    def _raise_any_failure(self) -> None:
+        if self.failure:
+            raise SafsimError(self.failure)
+        for name, message in self.late_errors.items():
+            if name not in self.results.get(RTI, {}).get("evicted", ()):
+                raise SafsimError(message)
+            log.warning(f"could not come back: {message}", federate=name)  # the summary counts it as lost already
 
     def _fail(self, message: str) -> None:
         self.failure = self.failure or message

@@ -114,6 +114,15 @@ def test_the_exercise_goes_on_without_a_host_whose_standing_command_is_killed(si
     assert json.loads(run.finish(130, seconds=10).out)["evicted"] == ["saf-2", "station-1"]
 
 
+def test_a_stop_wakes_a_suspended_role_and_ends_it(site, under_way):
+    _, run = under_way
+    os.kill(*site.annex.pids("station"), signal.SIGSTOP)
+    run.wait_for("station-1 fell silent")
+    run.process.terminate()
+    assert json.loads(run.finish(130, seconds=10).out)["evicted"] == ["station-1"]
+    assert recorded(site) == list(range(len(recorded(site))))
+
+
 def test_the_doctor_says_what_to_fix_until_all_is_well(site):
     assert "make one with `safsim invite`" in findings(site, 1)["annex", "reach", False]
     site.invite()
