@@ -11,10 +11,11 @@ from ..protocol.errors import InputError
 from .closed_loop.course import Drive, drives_from
 from .closed_loop.own_drive import OwnDrive, own_drive
 from .fidelity import KMH, STANDING, Figures, figures, pooled_rms
+from .logs.options import AS_WRITTEN, Importing
 from .logs.read import only_driver, tracks_by_driver
 from .logs.track import Track
 from .neural import RouteDrive, drive_route
-from .route import with_route
+from .road.inference import with_road
 
 LEAST_MOVING_STEPS = 30
 
@@ -28,19 +29,19 @@ class Evaluation:
 
 
 def drives_of(tracks: Sequence[Track], source: object) -> list[Drive]:
-    """Tracks at 10 Hz with their courses. A log with no column for turns has them inferred from its positions."""
+    """Tracks at 10 Hz with their courses. What a log does not say of its road is inferred."""
     if not any(
         (track["speed"] > STANDING).sum() >= LEAST_MOVING_STEPS and track.travelled()[-1] > 10 for track in tracks
     ):
         raise InputError(
             source, f"{tracks[0].driver!r} never drives for 3 s and 10 m on end, which is too little to use"
         )
-    return drives_from([track if "turn_distance" in track.columns else with_route(track) for track in tracks])
+    return drives_from([with_road(track) for track in tracks])
 
 
-def evaluate(agent: Agent, log: str | Path, driver: str | None = None) -> Evaluation:
+def evaluate(agent: Agent, log: str | Path, driver: str | None = None, importing: Importing = AS_WRITTEN) -> Evaluation:
     """Score an agent against a log's only driver, its own driver among several, or the one named."""
-    drivers = tracks_by_driver([Path(log)], driver)
+    drivers = tracks_by_driver([Path(log)], driver, importing)
     tracks = drivers.get(agent.file.origin.driver) or only_driver(drivers, [Path(log)])
     return evaluate_on(agent, drives_of(tracks, log))
 

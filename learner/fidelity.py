@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..protocol.observation import STEP_S
-from .closed_loop.course import LINE_M, NEVER, RED_AT, YELLOW_AT, Drive, spells
+from .closed_loop.course import LINE_M, NEVER, RED_AT, YELLOW_AT, Drive
 from .closed_loop.episodes import following
 from .closed_loop.own_drive import OwnDrive
+from .logs.track import spells
 
 KMH = 3.6  # in one m/s
 GRID_M = 2.0  # speeds are compared this far apart

@@ -23,7 +23,8 @@ from .coverage import coverage_notes
 from .evaluation import drives_of, evaluate_on
 from .gencl import checkpoint as checkpoints
 from .gencl.stages import GenCL
-from .logs.read import only_driver, tracks_by_driver
+from .logs.options import AS_WRITTEN, Importing
+from .logs.read import files_in, only_driver, tracks_by_driver
 from .logs.track import Track
 from .neural import calibrate_follower, learn_networks, learn_steering, why_no_steering
 from .variability import variability
@@ -67,9 +68,10 @@ def learn(
     threads: int | None = None,
     checkpoint: str | Path | None = None,
     observer: Observer | None = None,
+    importing: Importing = AS_WRITTEN,
     **settings: Any,
 ) -> Agent:
-    """Learn an agent from recordings or tidy logs of one driver; `settings` are those of `Settings`.
+    """Learn an agent from logs of one driver, or folders of them; `settings` are those of `Settings`.
 
     The result does not depend on `threads`. With `checkpoint`, a run that was killed goes on from that file.
     """
@@ -77,7 +79,7 @@ def learn(
     if not paths:
         raise InputError("logs", "give at least one")
     learner = Learner(validate(Settings, settings, "settings"), hierarchy, threads, observer)
-    tracks = only_driver(tracks_by_driver(paths, driver), paths)
+    tracks = only_driver(tracks_by_driver(paths, driver, importing), paths)
     return learner.learn(tracks, paths, Path(checkpoint) if checkpoint else None)
 
 
@@ -114,7 +116,9 @@ class Learner:
         if cannot_steer and (settings.model == "nn" or settings.steering == "neural"):
             raise InputError(source, f"a network cannot learn to steer from it: {cannot_steer}")
         origin = self._origin(tracks, logs, name)
+        origin = self._noted(origin, _inferred(tracks, drives))
         origin = self._noted(origin, [] if settings.model == "nn" else coverage_notes(drives))
+        tracks = [drive.track for drive in drives]
         if settings.model == "cxbr":
             file = self._evolve(drives, origin, checkpoint, source)
         elif settings.model == "idm":
@@ -146,7 +150,7 @@ class Learner:
         return Origin(
             driver=name or tracks[0].driver,
             simulated=all(track.simulated for track in tracks),
-            logs=tuple(map(source_of, logs)),
+            logs=tuple(map(source_of, files_in(logs))),
             safsim=version("safsim"),
             settings=self.settings.model_dump(),
         )
@@ -174,7 +178,10 @@ class Learner:
         if not plan.learned:
             raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
         origin = self._noted(origin, _unexercised(self.hierarchy, plan.learned))
-        inputs = hashlib.sha256((origin.model_dump_json() + self.hierarchy.model_dump_json()).encode()).hexdigest()
+        digest = hashlib.sha256((origin.model_dump_json() + self.hierarchy.model_dump_json()).encode())
+        for drive in drives:  # one file reads differently with other units, or on a map
+            digest.update(drive.track.observations().tobytes())
+        inputs = digest.hexdigest()
         if checkpoint:
             state = checkpoints.resume(state, checkpoint, inputs)
             checkpoints.save(state, checkpoint, inputs)
@@ -207,6 +214,18 @@ class Learner:
 
 def _file(origin: Origin, **parts: Any) -> AgentFile:
     return AgentFile(name=origin.driver[:200], origin=origin, **parts)
+
+
+def _inferred(tracks: list[Track], drives: list[Drive]) -> list[str]:
+    if any(track.has("speed_limit") for track in tracks) or not any(drive.track.has("speed_limit") for drive in drives):
+        return []
+    limits, stops, curves = (
+        sum(len(getattr(drive.course, name)) for drive in drives) for name in ("limits", "lights", "turns")
+    )
+    return [
+        f"The log has no road, so one was inferred (limits: {limits}, stops: {stops}, curves: {curves}). Those limits "
+        "are the driver's own pace, so the agent keeps close to any limit; --map shows how they treat real ones."
+    ]
 
 
 def _unexercised(hierarchy: Hierarchy, learned: list[EmptyContext]) -> list[str]:

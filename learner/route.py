@@ -9,9 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from ..entities.neural.operations import SHARPEST_CORNER
 from ..protocol.jit import kernel, scalar
-from ..protocol.observation import SIGHT_M
-from .closed_loop.course import spells
-from .logs.track import Track
+from .logs.track import Track, spells, wrapped
 
 ROUTE_COLUMNS = ("waypoint_distance", "centre_offset", "segment_heading", "next_heading")
 # A route is an array of legs: each one's waypoint, and the directions before and after it.
@@ -48,7 +46,6 @@ class Turn(NamedTuple):
     """Places are metres along a line."""
 
     start: int
-    middle: int
     stop: int
     angle: float  # rad, left positive
 
@@ -60,10 +57,6 @@ class _Straight(NamedTuple):
 
 def unit(heading: float | np.ndarray) -> np.ndarray:
     return np.stack([np.cos(heading), np.sin(heading)], axis=-1)
-
-
-def wrapped(angle: np.ndarray) -> np.ndarray:
-    return (angle + np.pi) % (2 * np.pi) - np.pi
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -95,7 +88,7 @@ def turns_of(line: Line) -> list[Turn]:
         for start, stop in spells(side * curvature > 1 / WIDEST_TURN_RADIUS_M).tolist():
             if abs(heading[stop - 1] - heading[start]) >= SMALLEST_TURN:
                 angle = float(line.heading[stop - 1] - line.heading[start])
-                turns.append(Turn(start, _half_way_round(heading, start, stop), stop, angle))
+                turns.append(Turn(start, stop, angle))
     return sorted(turns)
 
 
@@ -231,8 +224,8 @@ def observe_route(route: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, di
 
 
 def with_route(track: Track) -> Track:
-    """The track with the heading, route and turn columns that it lacks, inferred from its positions if it has any."""
-    line = None if all(map(track.has, ("heading", "turn_distance", *ROUTE_COLUMNS))) else line_of(track)
+    """The track with the heading and route columns that it lacks, inferred from its positions if it has any."""
+    line = None if all(map(track.has, ("heading", *ROUTE_COLUMNS))) else line_of(track)
     if line is None:
         return track
     travelled, columns = track.travelled(), dict(track.columns)
@@ -240,10 +233,4 @@ def with_route(track: Track) -> Track:
         columns["heading"] = wrapped(np.interp(travelled, np.arange(len(line.heading)), line.heading))
     if not all(map(track.has, ROUTE_COLUMNS)):
         columns |= observe_route(route_of(track, line), np.c_[track["x"], track["y"]])[1]
-    if not track.has("turn_distance"):
-        middles, angles = np.array([*((turn.middle, turn.angle) for turn in turns_of(line)), (np.inf, np.nan)]).T
-        ahead = np.searchsorted(middles, travelled)
-        distance = middles[ahead] - travelled
-        columns["turn_distance"] = np.where(distance <= SIGHT_M, distance, np.nan)
-        columns["turn_angle"] = np.where(distance <= SIGHT_M, angles[ahead], np.nan)
     return replace(track, columns=columns)

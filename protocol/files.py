@@ -51,13 +51,14 @@ def check_output(path: Path, overwrite: bool) -> None:
         raise InputError(path, "its folder cannot be written to")
 
 
-def write_whole(path: Path, content: str | bytes, overwrite: bool = False) -> None:
-    """Write a file so that a crash leaves the old content or the new, never part of either."""
+def write_whole(path: Path, content: str | bytes | Iterable[str], overwrite: bool = False) -> None:
+    """Write a file so that a crash leaves the old content or the new, never part of either. It may come in parts."""
     check_output(path, overwrite)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            for part in [content] if isinstance(content, str | bytes) else content:
+                file.write(part.encode() if isinstance(part, str) else part)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

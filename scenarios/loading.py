@@ -52,6 +52,12 @@ def load_scenario(
     return validate(Scenario, table, source)
 
 
+def scenario_of_map(path: Path) -> Scenario:
+    """A scenario with nobody on the roads of a SUMO or OpenStreetMap file."""
+    table = {"source": str(path), "map": {"file": path.name}}
+    return validate(Scenario, table | _read_map_files(validate(Scenario, table, path), path.parent), path)
+
+
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
     """Whole shares of a total, in proportion to the weights."""
     whole = sum(weights)

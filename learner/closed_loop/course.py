@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...protocol.observation import GREEN, RED, STEP_S
-from ..logs.track import Track
+from ..logs.track import Track, spells
 
 # The columns of `Course.lights`. Times are steps after the vehicle reaches the trigger.
 LINE_M, TRIGGER_M, YELLOW_AT, RED_AT, GREEN_AT = range(5)
@@ -77,11 +77,6 @@ def usual_limit(drives: Sequence[Drive]) -> float:
     free = speed[np.isnan(gap) & (speed > 1)]
     cruising = np.quantile(free, 0.85) if len(free) > len(speed) / 4 else 1.4 * speed.max()
     return round(float(np.clip(cruising, 1, 100)), 1)
-
-
-def spells(holds: np.ndarray) -> np.ndarray:
-    """The start and stop [n, 2] of each run of true values."""
-    return np.flatnonzero(np.diff(np.r_[False, holds, False])).reshape(-1, 2)
 
 
 def _sightings(distance: np.ndarray, position: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:

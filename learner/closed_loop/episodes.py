@@ -54,9 +54,8 @@ class Lanes(NamedTuple):
 
 
 def following(drive: Drive, steps: slice | np.ndarray = slice(None), reach: float = 1) -> np.ndarray:
-    return drive.track["lead_gap"][steps] < reach * np.maximum(
-        FOLLOWING_GAP_M, FOLLOWING_GAP_S * drive.track["speed"][steps]
-    )
+    gap, speed = drive.track["lead_gap"][steps], drive.track["speed"][steps]
+    return gap < reach * np.maximum(FOLLOWING_GAP_M, FOLLOWING_GAP_S * speed)
 
 
 def logged_episode(drive: Drive, start: int, stop: int) -> Episode:

@@ -9,8 +9,8 @@ from ...entities.motion import THROTTLE_LIMIT
 from ...entities.programs.assembler import FIRST_ACTION_ROW, FIRST_MEMORY_ROW, Program
 from ...entities.programs.interpreter import LANES
 from ...protocol.observation import COLUMNS, LEAD_SPEED, SPEED, STEP_S
-from ..logs.track import Track
-from .course import NEVER, Course, Drive, spells
+from ..logs.track import Track, spells
+from .course import NEVER, Course, Drive
 from .episodes import TARGET_COLUMNS, Episode, near_events, pack
 from .rollout import POSITION, code_of, new_machine, record
 

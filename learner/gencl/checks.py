@@ -12,7 +12,7 @@ import numpy as np
 from ...protocol.observation import LEAD_GAP, SPEED, STEP_S
 from ..closed_loop import episodes as target
 from ..closed_loop.course import NEVER, Course
-from ..closed_loop.episodes import COMPARE_EVERY, Episode, pack
+from ..closed_loop.episodes import COMPARE_EVERY, Episode, following, pack
 from ..closed_loop.rollout import score
 from .draft import Draft
 from .segmentation import EPISODE_STEPS, Segments
@@ -42,7 +42,7 @@ def manner_in(segments: Segments) -> Manner:
         return float(np.quantile(values[where], quantile)) if where.any() else default
 
     speed, gap = segments.observations[SPEED], segments.observations[LEAD_GAP]
-    close = gap < np.maximum(target.FOLLOWING_GAP_M, target.FOLLOWING_GAP_S * speed)
+    close = np.hstack([following(drive) for drive in segments.drives])
     cruising = (np.abs(segments.sensor("acceleration")) < 0.3) & (speed > 1) & ~close
     turning = (segments.sensor("turn_remoteness") < 2) & (segments.sensor("turn_size") > 1)
     rest_gap = max(typical(gap, close & (speed < 1), 0.5, 2.0), 1.0)

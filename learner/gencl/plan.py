@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ...entities.cxbr.contexts import RuleKind
 from ...entities.cxbr.hierarchy import EmptyContext, Hierarchy
 from ...protocol.observation import LIGHT_DISTANCE, LIGHT_STATE, RED, SPEED
+from ..road.stops import ROLLING
 from .island import Search
 from .segmentation import Segments
 
@@ -113,7 +114,7 @@ class Plan:
         where = self._segments.applies[context.name] & self._segments.clear_of([each.name for each in later])
         seen = self._segments.observations[:, where]
         if context.doctrine == "stop":  # running every yellow light says nothing of how the driver stops
-            return bool(((seen[SPEED] < 1) & (seen[LIGHT_STATE] == RED) & (seen[LIGHT_DISTANCE] < 60)).any())
+            return bool(((seen[SPEED] < ROLLING) & (seen[LIGHT_STATE] == RED) & (seen[LIGHT_DISTANCE] < 60)).any())
         return (seen[SPEED] > 0.5).sum() >= LEAST_STEPS
 
 

@@ -10,8 +10,9 @@ from ...entities.programs.assembler import ACTIONS, Listing, assemble
 from ...entities.programs.interpreter import LANES
 from ...entities.programs.lanes import NO_DRAWS, decide_lanes
 from ...protocol.observation import LIGHT_STATE, YELLOW
-from ..closed_loop.course import Drive, spells
+from ..closed_loop.course import Drive
 from ..closed_loop.episodes import COMPARE_EVERY, Episode, following, logged_episode
+from ..logs.track import spells
 from .draft import Draft
 
 # By a context's doctrine. Braking for a light, waiting and pulling away takes long, and a gap settles slower still.

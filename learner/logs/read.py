@@ -1,45 +1,123 @@
 """One way in for every kind of log, and the choice of a driver from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
+from ...protocol.dis.capture import is_capture
 from ...protocol.errors import InputError
+from ...protocol.files import file_stems
 from ...protocol.recording import is_recording
-from .recorded import read_recording
-from .tidy import read_tidy
-from .track import SIMULATED_MARK, Track, at_agent_rate
+from .formats import read_table
+from .importing import import_table
+from .options import AS_WRITTEN, Importing
+from .resample import at_agent_rate
+from .tables.header import check_options
+from .track import SIMULATED_MARK, Track
+
+LOG_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".log", ".dat", ".xlsx", ".xls", ".ods", ".gpx", ".nmea", ".nma", ".xml"),
+    *(".mcap", ".pcap", ".pcapng"),
+)
 
 
-def read_log(path: Path, unnamed_driver: str | None = None, everyone: bool = True) -> list[Track]:
-    """The tracks in a recording or a tidy log. A driver whom the log does not name is called after the file."""
-    return read_recording(path, everyone) if is_recording(path) else read_tidy(path, unnamed_driver or path.stem)
+def read_log(
+    path: Path, unnamed_driver: str | None = None, everyone: bool = True, importing: Importing = AS_WRITTEN
+) -> Iterable[Track]:
+    """The tracks in a file or a folder. A driver whom the log does not name is called after it.
+
+    With `everyone`, a recording gives its other vehicles too, one at a time.
+    """
+    check_options(importing)
+    unnamed_driver = unnamed_driver or path.resolve().stem
+    try:
+        if path.is_dir():
+            return _read_folder(path, unnamed_driver, everyone, importing)
+        return _read_file(path, unnamed_driver, everyone, importing)
+    except OSError as error:
+        raise InputError(error.filename or path, f"cannot be read ({error.strerror or error})") from None
 
 
-def tracks_by_driver(paths: Sequence[Path], driver: str | None = None) -> dict[str, list[Track]]:
+def _read_file(path: Path, unnamed_driver: str, everyone: bool, importing: Importing) -> Iterable[Track]:
+    if path.exists() and not path.is_file():
+        raise InputError(path, "is not a file; save what comes through a pipe or a port first")
+    if is_recording(path):  # this reader and the next take long to import
+        from .recorded import read_recording
+
+        return read_recording(path, everyone)
+    if is_capture(path):
+        from .capture import read_capture
+
+        return read_capture(path)
+    try:
+        return import_table(read_table(path, importing), unnamed_driver, importing)
+    except pl.exceptions.ComputeError as error:
+        cause = f"not valid CSV; a quote may be left open ({str(error).splitlines()[0]:.80})"
+        raise InputError(path, cause) from None
+
+
+def _read_folder(folder: Path, unnamed_driver: str, everyone: bool, importing: Importing) -> list[Track]:
+    """Runs that would share a name with another file's are told apart by their file's."""
+    files, tracks, taken = files_in([folder]), [], set()
+    stems = file_stems(str(file.relative_to(folder).with_suffix("")) for file in files)
+    for file, stem in zip(files, stems, strict=True):
+        own = list(_read_file(file, unnamed_driver, everyone, importing))
+        if any((track.driver, track.run) in taken for track in own):
+            own = [replace(track, run=f"{stem}/{track.run}") for track in own]
+        taken |= {(track.driver, track.run) for track in own}
+        tracks += own
+    return tracks
+
+
+def files_in(paths: Sequence[Path]) -> list[Path]:
+    """The paths, with each folder replaced by the logs in and below it."""
+    return [file for path in paths for file in (_logs_in(path) if path.is_dir() else [path])]
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    def is_log(file: Path) -> bool:
+        is_hidden = any(part.startswith((".", "~$", "__")) for part in file.relative_to(folder).parts)
+        is_note = file.stem.lower() in ("readme", "notes", "license", "licence")
+        return file.suffix.lower() in LOG_SUFFIXES and not is_hidden and not is_note and file.is_file()
+
+    if files := sorted(filter(is_log, folder.rglob("*"))):
+        return files
+    raise InputError(folder, f"has no log in it; their names end in {', '.join(LOG_SUFFIXES)}")
+
+
+def tracks_by_driver(
+    paths: Sequence[Path], driver: str | None = None, importing: Importing = AS_WRITTEN
+) -> dict[str, list[Track]]:
     """The drives of each person or stand-in at 10 Hz, or only those of `driver`, who may be any recorded vehicle.
 
     Logs that name no driver are taken as one driver's.
     """
-    source = ", ".join(map(str, paths))
-    everyone = driver is not None and driver.startswith("vehicle-")
-    tracks = [track for path in paths for track in read_log(path, driver or paths[0].stem, everyone)]
-    names = list(dict.fromkeys(track.driver for track in tracks if track.operated))
-    if driver is None:
-        tracks = [track for track in tracks if track.operated]
-    else:
-        tracks = [track for track in tracks if track.driver in (driver, driver + SIMULATED_MARK)]
-    if not tracks and driver is None:
+    source, names, drivers = ", ".join(map(str, paths)), {}, dict[str, list[Track]]()
+    for track in _all_tracks(paths, driver, importing):
+        if track.operated:
+            names[track.driver] = None
+        if track.operated if driver is None else track.driver in (driver, driver + SIMULATED_MARK):
+            drivers.setdefault(track.driver, []).extend(at_agent_rate(track))
+    if not drivers and driver is None:
         raise InputError(source, "no operator drove in it; name one of its vehicles, as in --driver vehicle-1")
-    if not tracks:
-        raise InputError(source, f"has no driver {driver!r}" + (f"; it has {listed(names)}" if names else ""))
-    drivers: dict[str, list[Track]] = {}
-    for track in tracks:
-        drivers.setdefault(track.driver, []).extend(at_agent_rate(track))
-    for name in [name for name, drives in drivers.items() if not drives]:
-        raise InputError(
-            source, f"has no two samples of {name!r} close enough in time to make a drive; is t in seconds?"
-        )
-    return drivers
+    if not drivers:
+        raise InputError(source, f"has no driver {driver!r}" + (f"; it has {listed(list(names))}" if names else ""))
+    if not any(drivers.values()):
+        raise InputError(source, f"has no two samples of {listed(list(drivers))} close enough in time to make a drive")
+    drivers = {name: tracks for name, tracks in drivers.items() if tracks}
+    if importing.map is None:
+        return drivers
+    from ..road.matching import on_map
+
+    return on_map(drivers, importing.map, importing.tell)
+
+
+def _all_tracks(paths: Sequence[Path], driver: str | None, importing: Importing) -> Iterator[Track]:
+    everyone = driver is not None and driver.startswith("vehicle-")
+    for path in paths:
+        yield from read_log(path, driver or paths[0].resolve().stem, everyone, importing)
 
 
 def only_driver(drivers: dict[str, list[Track]], paths: Sequence[Path], otherwise: str = "") -> list[Track]:

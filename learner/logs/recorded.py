@@ -22,7 +22,7 @@ def read_recording(path: Path, everyone: bool) -> Iterator[Track]:
     recording = Recording(path)
     for line in shortcomings(recording):
         structlog.get_logger().warning(f"{path}: {line}")
-    return list(_tracks(recording, everyone))
+    return _tracks(recording, everyone)
 
 
 def operator_tracks(operator: Operator, observations: np.ndarray, run: str) -> list[Track]:

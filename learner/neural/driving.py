@@ -17,8 +17,8 @@ from ...protocol import observation as seen
 from ...protocol.jit import kernel, scalar
 from ...protocol.observation import COLUMNS, STEP_S
 from ..closed_loop.rollout import Machine, code_of, new_machine
-from ..logs.track import Track
-from ..route import AFTER, BEFORE, WAYPOINT_X, WAYPOINT_Y, leg_at, sight, unit, wrapped
+from ..logs.track import Track, wrapped
+from ..route import AFTER, BEFORE, WAYPOINT_X, WAYPOINT_Y, leg_at, sight, unit
 from .episodes import Episode, whole_drive
 
 TIGHTEST_RADIUS_M = 4.0  # what a car's steering allows

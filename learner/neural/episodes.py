@@ -8,8 +8,9 @@ import numpy as np
 
 from ...entities.neural.networks import TOP_SHARE, WIDEST_OFFSET_M
 from ...protocol.observation import GREEN
-from ..logs.track import Track
-from ..route import AFTER, BEFORE, Line, line_of, observe_route, route_of, with_route, wrapped
+from ..logs.track import Track, wrapped
+from ..road.curves import with_turns
+from ..route import AFTER, BEFORE, Line, line_of, observe_route, route_of, with_route
 
 # What is known at each metre of the line to be driven. It is `free` where nothing but the road set the speed.
 _FIELDS = ("x", "y", "heading", "curvature", "speed", "limit", "turn_distance", "turn_angle", "free", "weight")
@@ -64,7 +65,7 @@ def whole_drive(track: Track) -> Episode | None:
     line = line_of(track)
     if line is None:
         return None
-    route, track, travelled = route_of(track, line), with_route(track), track.travelled()
+    route, track, travelled = route_of(track, line), with_turns(with_route(track)), track.travelled()
     stations, metres = stations_on(line), np.arange(len(line.points))
     stations["speed"] = np.interp(metres, travelled, track["speed"])
     samples = np.searchsorted(travelled, metres, "right") - 1

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ...protocol.observation import STEP_S
-from ..closed_loop.course import GREEN_AT, LINE_M, NEVER, Drive, spells
+from ..closed_loop.course import GREEN_AT, LINE_M, NEVER, Drive
 from ..closed_loop.own_drive import OwnDrive
 from ..fidelity import KMH, compared_by_time
-from ..logs.track import Track
+from ..logs.track import Track, spells
 
 DRIVER, AGENT, ENGINEERED, ROAD = "#1d2430", "#1f6fd0", "#e08a1e", "#cfd5de"
 WIDTH_IN = 11

@@ -8,10 +8,10 @@ from ...entities.agent import Agent
 from ...entities.traffic import Exercise
 from ...protocol.observation import GREEN, RED, STEP_S
 from ...scenarios import load_scenario
-from ..closed_loop.course import NEVER, Course, Drive, spells
+from ..closed_loop.course import NEVER, Course, Drive
 from ..closed_loop.own_drive import OwnDrive, own_drive
 from ..fidelity import STANDING
-from ..logs.track import Track
+from ..logs.track import Track, spells
 
 TRIGGERS_M = (100, 50, 40, 30, 20, 10)
 SWEEP_LINE_M = 400.0

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safsim.learner.logs.read import read_log, tracks_by_driver
+from safsim.learner.logs.resample import at_agent_rate
 from safsim.learner.logs.tidy import write_tidy
-from safsim.learner.logs.track import Track, at_agent_rate
+from safsim.learner.logs.track import Track
 from safsim.protocol.errors import InputError
 
 CLEAN = "driver,run,t,speed,light_distance,light_state\nA,1,0.0,1.5,,\nA,1,0.1,2.5,40.5,red\nA,1,0.2,3.5,40.2,green\n"

@@ -1,0 +1,91 @@
+"""Removes the positions and speeds that no vehicle could have had."""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter
+
+from ..samples import APART_S, Samples
+from .order import Unusable
+
+TOP_SPEED = 100.0  # m/s
+POSITION = ("x", "y")
+LONGEST_HOLD_S = 3.0  # loggers that write more often than they get a fix repeat it for up to this long
+JUMP_M = 10.0  # a step that strays further from those around it is a jump, if neither noise nor braking explains it
+JUMP_ACCELERATION = 4.0  # m/s^2
+LONGEST_SPIKE_S, LONGEST_SPIKE_FIXES = 10.0, 3  # the fixes between two jumps are wrong if they last no longer than one
+NEW_PLACE_M, NEW_PLACE_S = 50.0, 2.0  # a jump of this distance plus this much driving is to somewhere else
+SPEED_NOISE = 3.0  # m/s
+HARDEST_BRAKING = 15.0  # m/s^2
+UNKNOWN_SPEED = -1  # as phones write it
+
+
+def _held(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that repeat the fix before them, and how long it is from each one's fix to the next."""
+    rows, clock, places = samples.fixes()
+    is_new = (np.diff(places, prepend=np.inf) != 0) | (np.diff(clock, prepend=-np.inf) >= APART_S / 2)
+    lasts = np.diff(clock[is_new], append=np.inf)[np.cumsum(is_new) - 1]
+    return rows[~is_new], lasts[~is_new]
+
+
+def forget_held_fixes(samples: Samples) -> None:
+    rows, lasts = _held(samples)
+    samples.blank(rows[lasts <= LONGEST_HOLD_S], POSITION)
+
+
+def forget_lost_fixes(samples: Samples) -> None:
+    """In a tunnel, some loggers repeat the last fix and its speed."""
+    rows, _ = _held(samples)
+    speed = samples["speed"]
+    rows = rows[speed[rows] > SPEED_NOISE]
+    fix = np.cumsum(np.diff(rows, prepend=-2) > 1)
+    changes = np.bincount(fix, speed[rows] != speed[rows - 1])
+    samples.blank(rows, POSITION, "positions without a fix")
+    samples.blank(rows[changes[fix] == 0], ("speed",))
+
+
+def remove_spikes(samples: Samples) -> None:
+    """A short excursion is dropped. A jump that does not come back begins another drive."""
+    rows, clock, places = samples.fixes()
+    if len(rows) < 4 or not (jumps := _jumps(clock, places)[0]).any():
+        return
+    ends = np.flatnonzero(jumps | (np.diff(clock) >= APART_S / 2))
+    first, last = np.r_[0, ends + 1], np.r_[ends, len(rows) - 1]
+    jumped_to, jumped_from = np.r_[False, jumps[ends]], np.r_[jumps[ends], False]
+    few = last - first < LONGEST_SPIKE_FIXES
+    wrong = ((jumped_to | jumped_from) & few) | (
+        jumped_to & jumped_from & (clock[last] - clock[first] < LONGEST_SPIKE_S)
+    )
+    samples.blank(rows[np.repeat(wrong, last - first + 1)], POSITION, "position spikes")
+    rows, clock, places = samples.fixes()
+    if len(rows) > 1:
+        samples.split(rows[1:][_jumps(clock, places)[1]])
+
+
+def _jumps(clock: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which steps are jumps, and which of those are too long to be a receiver's correction."""
+    seconds, steps = np.diff(clock), np.diff(places)
+    within = seconds < APART_S / 2
+    velocity = np.where(within, steps / seconds, 0)
+    east, north = (median_filter(axis, 5, mode="mirror") for axis in (velocity.real, velocity.imag))
+    stray = np.hypot(steps.real - east * seconds, steps.imag - north * seconds) * within
+    noise = 5 * np.quantile(stray[:: len(stray) // 100_000 + 1], 0.6)
+    room = max(JUMP_M, noise) + JUMP_ACCELERATION * seconds * maximum_filter1d(seconds * within, 5)
+    too_fast = within & (np.abs(steps) > 1.5 * TOP_SPEED * seconds + NEW_PLACE_M)
+    jumps = (stray > room) | too_fast
+    return jumps, too_fast | (jumps & (stray > NEW_PLACE_M + NEW_PLACE_S * np.hypot(east, north)))
+
+
+def remove_absurd_speeds(samples: Samples, unit_is_checked: bool) -> None:
+    """Reversing counts as driving."""
+    if "speed" not in samples.columns:
+        return
+    speed = samples["speed"]
+    samples.blank(speed == UNKNOWN_SPEED, ("speed",))
+    rows = np.flatnonzero(np.isfinite(np.abs(speed, out=speed)))
+    known, seconds = speed[rows], np.diff(samples.clock[rows], prepend=-np.inf, append=np.inf)
+    usual = median_filter(known, 5, mode="mirror")
+    if not unit_is_checked and ((usual > TOP_SPEED) & (usual < 4 * TOP_SPEED)).any():
+        row = rows[np.flatnonzero(known > TOP_SPEED)[0]]
+        cause = f"a speed of {speed[row]:g} m/s at t = {samples['t'][row]:g} is over the limit of {TOP_SPEED:g}"
+        raise Unusable(f"{cause}; if its speeds are in another unit, pass it, as in --unit speed=km/h")
+    room = SPEED_NOISE + HARDEST_BRAKING * np.maximum(seconds[1:], seconds[:-1])
+    samples.blank(rows[(known > TOP_SPEED) | (np.abs(known - usual) > room)], ("speed",), "absurd speeds")

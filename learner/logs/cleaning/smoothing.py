@@ -1,0 +1,63 @@
+"""Smooths positions as much as their noise calls for, and takes a speed from them."""
+
+import numpy as np
+from scipy.linalg import solveh_banded
+
+from ..samples import APART_S
+
+TICK_S = 0.1  # fixes closer in time are averaged first
+AGILITY = 1.0  # m^2/s^3: the spectral density of a vehicle's acceleration
+MOST_NOISE_SAMPLES = 200_000
+
+
+def thinned(clock: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first = np.flatnonzero(np.diff(np.floor(clock / TICK_S + 0.5), prepend=-1))
+    if len(first) == len(clock):
+        return clock, places
+    counts = np.diff(first, append=len(clock))
+    return np.add.reduceat(clock, first) / counts, np.add.reduceat(places, first) / counts
+
+
+def noise_in(clock: np.ndarray, places: np.ndarray) -> float:
+    """The error of a fix along one axis, in metres, from what a steady acceleration leaves unexplained in four."""
+    first = np.arange(0, max(len(clock) - 3, 0), len(clock) // MOST_NOISE_SAMPLES + 1)
+    span = clock[first + 3] - clock[first]
+    usable = (span < APART_S / 2) & (places[first + 3] != places[first])
+    if usable.sum() < 8:
+        return 0.0
+    # Over longer steps, what is left is the driving.
+    four = first[usable & (span <= 1.5 * np.median(span[usable]))][:, None] + np.arange(4)
+    weights = 1 / (clock[four][:, :, None] - clock[four][:, None, :] + np.eye(4)).prod(axis=2)
+    left = np.abs((weights * (places[four] - places[four[:, :1]])).sum(axis=1)) / np.linalg.norm(weights, axis=1)
+    return float(np.sqrt(np.mean(np.minimum(left, np.quantile(left, 0.99)) ** 2) / 2))
+
+
+def smoothed(clock: np.ndarray, places: np.ndarray, noise_m: float) -> np.ndarray:
+    """The likeliest path of a vehicle with random acceleration, as a Kalman smoother would give it."""
+    if len(clock) < 3:
+        return places
+    seconds = np.maximum(np.diff(clock), 1e-3)
+    before, after = 1 / seconds[:-1], 1 / seconds[1:]
+    span = seconds[:-1] + seconds[1:]
+    stiffness = np.where(span < APART_S / 2, noise_m**2 / AGILITY * 2 / span, 0)
+    change = (before, -before - after, after)  # of velocity, by three places in a row
+    bands, pull = np.zeros((3, len(clock))), np.zeros(len(clock), complex)
+    bands[0] = 1
+    bend = stiffness * np.diff(np.diff(places) / seconds)
+    for row in range(3):
+        rows = slice(row, len(clock) - 2 + row)
+        pull[rows] += change[row] * bend
+        for column in range(row, 3):
+            bands[column - row, rows] += stiffness * change[row] * change[column]
+    # Solving for the small correction keeps its precision far from the origin.
+    correction = solveh_banded(bands, pull.view(float).reshape(-1, 2), overwrite_ab=True, lower=True)
+    return places - (correction[:, 0] + 1j * correction[:, 1])
+
+
+def speed_along(clock: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The speed at each fix, leaning to the shorter of the steps on either side."""
+    seconds = np.diff(clock)
+    weights = np.where(seconds < APART_S / 2, 1 / seconds, 0)
+    paces = np.abs(np.diff(places)) * weights**2
+    with np.errstate(invalid="ignore"):
+        return (np.r_[0, paces] + np.r_[paces, 0]) / (np.r_[0, weights] + np.r_[weights, 0])
