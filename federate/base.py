@@ -119,6 +119,7 @@ class Federate(Hooks):
     def ask(self, command: Command) -> Acknowledge:
         """Give a command and wait for its acknowledgement. Within a step, use `send`."""
         self._refuse_within_step("ask", "send")
+        self._connection.session.catch_up()
         if self._is_reset():
             self._join_again()
         request = self.send(command)

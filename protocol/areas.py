@@ -24,9 +24,6 @@ class Area(NamedTuple):
         east, north = (math.floor((np.max(each) + radius) / CELL_M + 1) * CELL_M for each in (x, y))
         return cls(west, south, east, north)
 
-    def widened(self, metres: float) -> "Area":
-        return Area(self.west - metres, self.south - metres, self.east + metres, self.north + metres)
-
     def holds(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (x >= self.west) & (x < self.east) & (y >= self.south) & (y < self.north)
 

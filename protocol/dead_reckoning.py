@@ -29,18 +29,19 @@ class Sender:
 
     def __init__(self) -> None:
         self.heard = np.zeros(0, ENTITY_STATE)
+        self.superseded = self.heard  # by those that were last due, row for row
 
     def due(self, states: np.ndarray) -> np.ndarray:
         """Those that are new, past a threshold, in another cell, changed in what others use, or owed a heartbeat."""
         if not np.array_equal(self.heard["id"], states["id"]):
             known, rows = find(self.heard["id"], states["id"])
             heard = np.zeros(len(states), ENTITY_STATE)
-            heard["id"], heard["time"] = states["id"], -np.inf
+            heard["id"], heard["time"], heard["x"] = states["id"], -np.inf, np.nan
             heard.view(WHOLE_STATE)[known] = self.heard.view(WHOLE_STATE)[rows]
             self.heard = heard
         is_due = np.empty(len(states), np.bool_)
         _mark_due(self.heard, states, is_due)
-        due = states.view(WHOLE_STATE)[is_due]
+        due, self.superseded = states.view(WHOLE_STATE)[is_due], pick(self.heard, is_due)
         self.heard.view(WHOLE_STATE)[is_due] = due
         return due.view(ENTITY_STATE)
 

@@ -17,6 +17,7 @@ class _Order:
     answer: Callable[[Acknowledge], None]
     unanswered: set[Seat] = field(default_factory=set)
     best: Acknowledge | None = None
+    redirected: bool = False
 
     def refuse(self, reason: str) -> None:
         self.answer(Acknowledge(request=self.command.request, done=False, reason=reason))
@@ -51,14 +52,14 @@ class Commands:
     def redirect(self, ticket: int, taker: Seat | None) -> None:
         """The entity of a transfer is on its way, so the answer is its new owner's to give."""
         if (order := self._sent.get(ticket)) and taker:
-            order.unanswered = {taker}
+            order.unanswered, order.redirected = {taker}, True
         elif order:
             self._sent.pop(ticket).refuse("its new owner has left")
 
     def acknowledge(self, seat: Seat, answer: Acknowledge) -> None:
         """The first federate that has done it answers the sender; if none has, one that the command concerned."""
         order = self._sent.get(answer.request)
-        if order is None or seat not in order.unanswered:
+        if order is None or seat not in order.unanswered or (order.redirected and answer.unconcerned):
             return
         order.unanswered.remove(seat)
         if answer.done or order.best is None or order.best.unconcerned:

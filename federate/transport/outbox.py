@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import zmq
 
 from ...protocol import messages
-from ...protocol.areas import CELL_M, Area
+from ...protocol.areas import Area
 from ...protocol.classes import ENTITIES, RecordClass
 from ...protocol.errors import SafsimError
 from ...protocol.messages import RECORDS_LIMIT_BYTES, LinkMessage, Marks, Member
@@ -135,11 +136,10 @@ class Outbox:
             link.socket.close(LINGER_MS)
 
     def _follow_areas(self) -> None:
-        """An area is served with a cell to spare, so that a reader also hears of the entities that leave it."""
         heir = self._members[self._id].heir if self._id in self._members else None
         for link in self._audience.get(ENTITIES, ()):
             link.member = member = self._members[link.member.id]
-            area = Area(*member.area).widened(CELL_M) if member.area and member.id != heir else None
+            area = Area(*member.area) if member.area and member.id != heir else None
             if area != link.area:
                 link.area = area
                 link.owed.add(ENTITIES.name)
@@ -182,15 +182,20 @@ def _whole(update: Update, links: list[_Link]) -> Iterator[tuple[_Link, bytes]]:
 
 
 def _shares(update: Update, links: list[_Link]) -> Iterator[tuple[_Link, bytes]]:
-    """The entities in each link's area. A reader that is far from all of them is sent nothing."""
-    states = update.records
-    yield from _whole(update, [link for link in links if not link.area])
-    if links := [link for link in links if link.area]:
-        x, y = np.nan_to_num(states["x"]), np.nan_to_num(states["y"])
-        extent = Area(x.min(), y.min(), x.max() + 1, y.max() + 1) if len(states) else None
-        for link in links:
-            assert link.area
-            near = pick(states, link.area.holds(x, y)) if extent and extent.meets(link.area) else states[:0]
+    """The entities that are in each link's area, or have just left it. A reader far from them all is sent nothing."""
+    states, everything = update.records, [link for link in links if not link.area]
+    yield from _whole(update, everything)
+    if len(everything) == len(links):
+        return
+    places = [states] if update.before is None else [states, update.before]
+    x, y = (np.array([each[name] for each in places]) for name in "xy")
+    least, most = (
+        partial(each.reduce, axis=None, initial=end) for each, end in ((np.fmin, np.inf), (np.fmax, -np.inf))
+    )
+    extent = Area(least(x), least(y), most(x) + 1, most(y) + 1)
+    for link in links:
+        if link.area:
+            near = pick(states, link.area.holds(x, y).any(axis=0)) if extent.meets(link.area) else states[:0]
             if len(near) or (update.snapshot and (ENTITIES.name in link.owed or not link.holds_none)):
                 link.holds_none = not len(near)
                 yield link, near.tobytes()

@@ -12,6 +12,7 @@ class Update(NamedTuple):
     snapshot: bool = False
     stream: int = 0
     first: int = 0
+    before: np.ndarray | None = None  # entities in real time: as they were last sent
 
 
 class Source:
@@ -54,7 +55,8 @@ class DeadReckoned(Source):
         self._sender.due(np.zeros(0, ENTITIES.dtype))  # compiles now, and not in the first step
 
     def update(self, records: np.ndarray) -> Update | None:
-        return super().update(self._sender.due(records))
+        due = self._sender.due(records)
+        return Update(due, before=self._sender.superseded) if len(due) else None
 
     def snapshot(self) -> Update | None:
         return Update(self._sender.heard, snapshot=True)
