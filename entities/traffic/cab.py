@@ -15,7 +15,7 @@ from ...protocol.records import CONTROLS, NONE, OBSERVATION, OFF_ROAD, REMOVED
 from ...scenarios.routes import LEAVE, ROAM, Start
 from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
 from ..agent import ACCELERATION, ACTION_ROWS, YAW_RATE
-from .hands import Grip, Hands
+from .hands import STOPPING, Grip, Hands
 from .kernels.acting import act
 from .kernels.placing import place
 from .kernels.world import OPERATED, STEERED, TALLY, World
@@ -24,6 +24,8 @@ from .seat import OperatedVehicle, respond
 from .vehicles import NO_OBSERVATIONS
 
 LONGEST_FORESIGHT_S = 1.0  # past the last step, should the next be late
+LISTENING_STEPS = 5  # before it enters, in which to hear of the vehicles around that place
+SPOTS_A_STEP = 20  # that a guest tries for room
 ROLLING_OUT_M_S2 = 4.0  # how a vehicle that has left the exercise is shown coming to rest
 
 
@@ -58,6 +60,7 @@ class Cab(OperatedVehicle):
         self._farewell = self._own[:0].copy()
         self._sequence = 0
         self._jumped = False
+        self._enters_from = LISTENING_STEPS
         self._enter()
         self._load_kernels()
         self._moment = self._this_moment()
@@ -96,18 +99,18 @@ class Cab(OperatedVehicle):
     def step(self, others: np.ndarray) -> None:
         """Makes the step that has just passed, given everybody else's states at its start."""
         self._farewell = self._farewell[self._farewell["time"] > self.time]
-        grip = self.hands.over(self.time, self.time + STEP_S)
+        grip = Grip(STOPPING, False) if self._jumped else self.hands.over(self.time, self.time + STEP_S)
         if self.present:
             _hand_steering(self._world, grip)
             self._doubtful.append(self._move(grip.controls))
-        self.observations = self._settled(grip.attended and not self._jumped)
-        self._jumped = False
+            self._jumped = False
+        self.observations = self._settled(grip.attended)
         self.steps += 1
         if self.finished and self.borrowed is not None:
             self._farewell = self._own.copy()
             self.give_back()
         others = extrapolate(others, self.time)
-        if not self.present and not self.finished:
+        if not self.present and not self.finished and self.steps >= self._enters_from:
             self._look(others)
             self._enter()
         self._look(others)
@@ -172,7 +175,7 @@ class Cab(OperatedVehicle):
         if self.present:
             self._farewell = self._own.copy()
             self._farewell["flags"] |= REMOVED
-            self._farewell["time"] = self.time + STEP_S
+            self._farewell["time"] = (self.steps + 1) * STEP_S
             self._start = self._place_of(self._own[0], int(self._world.vehicles["goal"][0]))
         self.borrowed, self.finished = int(state["id"]), False
         types = list(self._types.values())
@@ -202,13 +205,16 @@ class Cab(OperatedVehicle):
         return Start(int(self.network.links["lane"][state["link"]]), float(state["along"]), goal)
 
     def _enter(self) -> None:
-        start = self._start or self._roster.spot(self.entity + 1000 * self.steps)
-        if (self._start or self.steps) and len(self._place(entry_at(start, self.entity))):
-            self._start = self._home
+        """At step 0 nothing is known yet of the others, so only a place that the scenario keeps clear will do."""
+        tries = range(self.steps * SPOTS_A_STEP, (self.steps + 1) * SPOTS_A_STEP) if self.steps else ()
+        for start in [self._start] if self._start else (self._roster.spot(self.entity << 32 | each) for each in tries):
+            if len(self._place(entry_at(start, self.entity))):
+                self._start = self._home
+                return
 
     def _let_go(self) -> None:
         """The vehicle has jumped, which is nobody's driving."""
-        self._jumped = True
+        self._jumped, self._enters_from = True, self.steps + LISTENING_STEPS
         self.hands.put(self.hands.heard_at, None)
 
     def _settled(self, attended: bool) -> np.ndarray:

@@ -61,9 +61,8 @@ def station(
     from ..station.sitting import Sitting
 
     load_plugins(plugins or ())
-    with Dashboard(listen) as dashboard:
-        announce = partial(announce_page, "station", dashboard.server.url, no_browser)
-        sitting = Sitting(dashboard, announce, driver, vehicle, record, overwrite)
+    with Dashboard(lambda url: announce_page("station", url, no_browser), listen) as dashboard:
+        sitting = Sitting(dashboard, driver, vehicle, record, overwrite)
         if loaded:
             sitting.drive(loaded, load)
         elif join:

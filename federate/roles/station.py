@@ -3,9 +3,10 @@
 import contextlib
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...entities.traffic import Seat, StandIn
+from ...entities.traffic.seat import OperatedVehicle
 from ...protocol.messages import Operator, Stop
 from ...scenarios import Scenario
 from .simulator import Simulator
@@ -13,32 +14,36 @@ from .tether import Tether
 
 ARRIVED = "arrived"  # every operator has driven to the end of its route
 
+Operated = TypeVar("Operated", bound=OperatedVehicle)
 
-class Station(Simulator[Seat]):
+
+class Station(Simulator[Operated]):
+    """What a stand-in and a person share: in a scenario's seat, their arrival may end the exercise."""
+
     sync_points = (*Simulator.sync_points, ARRIVED)
 
+    def step(self) -> None:
+        had_arrived = self.vehicles.finished
+        super().step()
+        if self.vehicles.finished and not had_arrived and ARRIVED in self.sync_points:
+            self.reach(ARRIVED)
+
+    def synchronised(self, label: str) -> None:
+        if label == ARRIVED and self._scenario.ends_with_operators:
+            self.send(Stop(step=self.now + 1))
+
+
+class StandInStation(Station[Seat]):
     def __init__(self, address: str, name: str = "station", seat: int = 0) -> None:
         super().__init__(address, name)
         self._seat = seat
-        self._ends_on_arrival = False
 
     def build(self, scenario: Scenario) -> Seat:
         seat = self._seat
         self.operators = (
             Operator(name=scenario.operators[seat].name, entity=scenario.operator_id(seat), scripted=True),
         )
-        self._ends_on_arrival = scenario.ends_with_operators
         return Seat(scenario, seat, operator=StandIn(scenario, seat), lockstep=self.lockstep)
-
-    def step(self) -> None:
-        had_arrived = self.vehicles.finished
-        super().step()
-        if self.vehicles.finished and not had_arrived:
-            self.reach(ARRIVED)
-
-    def synchronised(self, label: str) -> None:
-        if label == ARRIVED and self._ends_on_arrival:
-            self.send(Stop(step=self.now + 1))
 
 
 def play(
@@ -47,14 +52,13 @@ def play(
     """With a `driver`, a person takes the seat in place of its stand-in."""
     with contextlib.ExitStack() as stack:
         if driver is None:
-            station = Station(address, name, seat)
+            station = StandInStation(address, name, seat)
         else:
             from ..station.dashboard import Dashboard  # a stand-in has no use for a web server, and starts sooner
             from ..station.person import Booking, PersonStation
 
-            dashboard = stack.enter_context(Dashboard())
-            announce = partial(tether.report, "page", dashboard.server.url)
-            station = PersonStation(address, name, dashboard, Booking(driver, seat), announce)
+            dashboard = stack.enter_context(Dashboard(partial(tether.report, "page")))
+            station = PersonStation(address, name, dashboard, Booking(driver, seat))
         station.spool_folder = Path(spool_folder)
         tether.run(station)
     return station.result()

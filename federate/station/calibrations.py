@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
 from pydantic import Field
 
 from ...protocol.documents import Model, from_json
 from ...protocol.errors import InputError
 from ...protocol.files import read_text, write_whole
+from ..launch.keyring import home_folder
 
 FILE_LIMIT_BYTES = 2**20
 DEVICE_LIMIT = 32  # the newest are kept
@@ -41,7 +41,7 @@ class _File(Model):
 
 
 def default_path() -> Path:
-    return Path(typer.get_app_dir("safsim")) / "controls.json"
+    return home_folder() / "controls.json"
 
 
 def load(path: Path) -> tuple[Calibration, ...]:

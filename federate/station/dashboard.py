@@ -46,7 +46,9 @@ class Wiring(NamedTuple):
 class Dashboard:
     """Controls are applied and answered on the server's thread, at once. All else waits for the station's thread."""
 
-    def __init__(self, listen: str = LOOPBACK) -> None:
+    def __init__(self, on_page: Callable[[str], object], listen: str = LOOPBACK) -> None:
+        """`on_page` is given the page's address, when there is first something to drive."""
+        self._on_page: Callable[[str], object] | None = on_page
         self.wiring: Wiring | None = None
         self.wishes: queue.Queue[tuple[Page, Message]] = queue.Queue(WAITING_LIMIT)
         self.frames: deque[Frames] = deque(maxlen=WAITING_LIMIT)
@@ -61,6 +63,11 @@ class Dashboard:
 
     def __exit__(self, *exception: object) -> None:
         self.server.close()
+
+    def announce(self) -> None:
+        if on_page := self._on_page:
+            self._on_page = None
+            on_page(self.server.url)
 
     def _hear(self, page: Page, message: Message) -> None:
         match message["kind"]:

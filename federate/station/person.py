@@ -1,7 +1,7 @@
 """The federate of a person who drives in a browser."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,9 @@ from ...protocol.messages import Acknowledge, Operator, Reset, Stop, Transfer
 from ...protocol.observation import STEP_S
 from ...scenarios import Scenario
 from ...scenarios.study import BEGAN, COMPLETED, Part
+from ..hooks import NotOwned
 from ..roles.simulator import Simulator
+from ..roles.station import Station
 from ..web.learning import LearningDesk
 from ..web.relay import Relay
 from ..web.server import Message, Page
@@ -45,18 +47,16 @@ class Booking:
     study: Study | None = None
 
 
-class PersonStation(Simulator[Cab]):
+class PersonStation(Station[Cab]):
     publishes = (*Simulator.publishes, EVENTS, FRAMES)
     subscribes = (*Simulator.subscribes, *LearningDesk.subscribes)
     obeys = (Transfer,)
 
-    def __init__(
-        self, address: str, name: str, dashboard: Dashboard, booking: Booking, on_ready: Callable[[], object]
-    ) -> None:
-        """`on_ready` is called once the vehicle can be driven."""
+    def __init__(self, address: str, name: str, dashboard: Dashboard, booking: Booking) -> None:
         super().__init__(address, name)
         self._dashboard, self._server, self._booking = dashboard, dashboard.server, booking
-        self._on_ready: Callable[[], object] | None = on_ready
+        if booking.seat is None:
+            self.sync_points = Simulator.sync_points  # nobody waits for a guest to arrive
         self._desk, self._relay = LearningDesk(self, self._server), Relay(self)
         self._coverage = Coverage()
         self._luggage = b""  # of a borrowed vehicle
@@ -73,8 +73,8 @@ class PersonStation(Simulator[Cab]):
         if vehicle not in (types := scenario.types_in_use):
             raise SafsimError(f"this exercise's junctions are laid out for {', '.join(types)}, not {vehicle!r}")
         self.operators = (Operator(name=booking.driver, entity=entity, scripted=False),)
-        self._title, self._duration = scenario.name, scenario.duration
         self._marked: set[str] = set()
+        self._has_driven = False
         self._device: str | None = None
         self._route: tuple[list[int], float] | None = None
         cab = Cab(scenario, booking.seat, entity, booking.driver, vehicle)
@@ -89,6 +89,7 @@ class PersonStation(Simulator[Cab]):
         super().step()
         for seen in cab.observations[is_driven(cab.observations)]:
             self._coverage.add(seen)
+            self._has_driven = True
         if study := self._booking.study:
             self._mark_part(study)
         self._store_frames()
@@ -118,8 +119,10 @@ class PersonStation(Simulator[Cab]):
         self._luggage = handover.luggage
 
     def release(self, entity: int) -> Handover:
+        if entity == self.vehicles.entity:
+            raise SafsimError(f"entity {entity} is {self._booking.driver}'s own vehicle, which nobody else can drive")
         if entity != self.vehicles.borrowed:
-            raise SafsimError(f"entity {entity} is {self._booking.driver}'s own vehicle, which no SAF can drive")
+            raise NotOwned(f"{self.name} has no entity {entity}")
         return Handover(self.vehicles.give_back(), self._luggage)
 
     def rejoined(self) -> None:
@@ -149,6 +152,7 @@ class PersonStation(Simulator[Cab]):
                 cab.return_to_road()
             case {"kind": "drivePart", "part": int(part)} if study and 0 <= part < len(study.parts):
                 study.chosen = part
+                self._show()
                 self.send(Stop())
             case {"kind": "driveAgain"} if booking.is_host:
                 self.send(Reset())
@@ -186,46 +190,48 @@ class PersonStation(Simulator[Cab]):
         self.publish(EVENTS, np.array([event], EVENTS.dtype))
 
     def _show(self) -> None:
-        cab, server = self.vehicles, self._server
         self._shown_at = time.monotonic()
         self._desk.update()
-        if not cab.present and not cab.finished and self._on_ready:
-            return
+        self._server.retain("seat", **self._seat())
+        self._server.retain("coverage", goals=display.coverage_rows(self._coverage))
+        if self.vehicles.present or self.vehicles.finished:
+            self._show_drive()
+            self._dashboard.wiring = Wiring(self.vehicles, self.clock, lambda: self.frozen)
+        self._dashboard.announce()
+
+    def _show_drive(self) -> None:
+        cab, server = self.vehicles, self._server
         guidance = cab.guidance()
         if self._route != (route := (guidance.links, guidance.turn_at)):
             self._route = route
             display.show_route(server, cab, *route)
         display.show_world(server, cab, rate=float(not self.frozen))
-        server.retain("seat", **self._seat())
-        server.retain("coverage", goals=display.coverage_rows(self._coverage))
         keeping = self.safekeeping
         server.show(
             "drive",
             seen=cab.seen,
             turn={"distance": guidance.turn_at - guidance.along, "angle": guidance.turn_angle},
             secondsToGo=guidance.seconds_left,
-            secondsToEnd=self._duration - self.time,
+            secondsToEnd=self._scenario.duration - self.time,
             offRoad=cab.off_road,
             frozen=self.frozen,
             recording="safe" if keeping.safe else "held" if keeping.recorders or keeping.stored else "off",
             storedSeconds=keeping.stored * STEP_S,
         )
-        self._dashboard.wiring = Wiring(cab, self.clock, lambda: self.frozen)
-        if on_ready := self._on_ready:
-            self._on_ready = None
-            on_ready()
 
     def _seat(self) -> dict[str, Any]:
         cab, booking, study = self.vehicles, self._booking, self._booking.study
+        stage = "present" if cab.present else "arrived" if cab.arrived else "left" if cab.finished else "waiting"
         return {
             "driver": booking.driver,
-            "title": self._title,
+            "title": self._scenario.name,
             "entity": str(cab.entity),
             "borrowed": cab.borrowed and str(cab.borrowed),
             "vehicle": cab.kind,
             "vehicleName": cab.kind_name,
             "isHost": booking.is_host,
-            "stage": "present" if cab.present else "arrived" if cab.arrived else "left" if cab.finished else "waiting",
+            "stage": "changing" if study and study.chosen is not None else stage,
+            "hasDriven": self._has_driven,
             "parts": study and [vars(part) | {"completed": part.name in study.completed} for part in study.parts],
             "part": study and study.current,
         }

@@ -30,14 +30,12 @@ LEARNER = Role("learner", "learner", {"folder": "agents"})
 @dataclass
 class Sitting:
     dashboard: Dashboard
-    announce: Callable[[], None]  # the page, when it can first be driven in
     driver: str | None = None
     vehicle: str | None = None
     record: Path | None = None
     overwrite: bool = False
     recordings: list[Path] = field(default_factory=list)
     interrupted: bool = False
-    _announced: bool = False
 
     def drive(self, scenario: Scenario, load: Callable[[str], Scenario]) -> None:
         """Alone. `load` reads the scenario of a part of a study."""
@@ -60,7 +58,7 @@ class Sitting:
             is_recorded = any(member.stores for member in visitor.members)
         name = guest_name("station")
         booking = Booking(self.driver or name.replace("station", "driver"), vehicle=self.vehicle or "car")
-        station = PersonStation(address, name, self.dashboard, booking, self._announce)
+        station = PersonStation(address, name, self.dashboard, booking)
         station.spool_folder = self._folder
         with contextlib.ExitStack() as stack:
             if self.record or not is_recorded:
@@ -94,7 +92,7 @@ class Sitting:
             def take_seat(address: str) -> None:
                 log.info(f"{scenario.name}, driven by {driver}; federates join at {address}")
                 booking = Booking(driver, seat=0, is_host=True, study=study)
-                station = PersonStation(address, HOST, self.dashboard, booking, self._announce)
+                station = PersonStation(address, HOST, self.dashboard, booking)
                 station.spool_folder = record.parent
                 stack.enter_context(_beside(station))
 
@@ -114,11 +112,6 @@ class Sitting:
         self.interrupted = summary.interrupted
         if summary.evicted:
             raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
-
-    def _announce(self) -> None:
-        if not self._announced:
-            self._announced = True
-            self.announce()
 
     def _note_recording(self, path: Path) -> None:
         if path not in self.recordings:

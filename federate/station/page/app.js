@@ -27,7 +27,7 @@ const minimap = new Minimap(byId("map").querySelector("canvas"));
 const learning = new LearnPanel(socket, { place: placeAhead, mayInterrupt: () => world.own.states.driver !== "you" });
 let view = View.on(byId("view"));
 let [drawnAt, mappedAt, intervals] = [performance.now(), 0, []];
-let [hasDriven, isPausing] = [false, false];
+let isPausing = false;
 let drawn = null; // the pose in the last frame
 
 /** What is on the screen, for tests and benchmarks. */
@@ -51,8 +51,7 @@ function sendControls() {
   // A pause lasts until the pedals are up, or the foot that was on one would end it.
   isPausing &&= Boolean(given && (given.throttle || given.brake || Math.abs(given.steering) > 0.4));
   const cannotSee = document.hidden || performance.now() - drawnAt > BLIND_MS || document.querySelector("dialog[open]");
-  const cannotReach = !given || (controls.device === controls.keyboard.name && !document.hasFocus());
-  if (cannotSee || cannotReach || isPausing) socket.send("away");
+  if (cannotSee || !given || isPausing) socket.send("away");
   else socket.send("controls", given);
   hud.showControls(given ?? {});
 }
@@ -76,22 +75,21 @@ function frame(now) {
 }
 
 function updateCard() {
-  card.show(socket.connected && seat(), world.own.states.driver, hasDriven);
+  card.show(socket.connected && seat(), world.own.states.driver);
 }
 
 socket.on("map", (map) => {
   minimap.map = map;
   if (view) view.map = map;
-  hasDriven = false;
 });
 socket.on("pose", (pose) => {
   world.own.hear(pose);
-  hasDriven ||= pose.driver === "you";
   updateCard();
 });
 socket.on("seat", (seat) => {
   hud.showSeat(seat);
   Object.assign(learning, { driver: seat.entity, vehicle: seat.vehicleName });
+  updateCard();
 });
 socket.on("entities", (states) => world.traffic.hear(states));
 socket.on("signals", ({ state }) => (world.signals = state));

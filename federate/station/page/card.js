@@ -14,19 +14,20 @@ export class Card {
   }
 
   /** `driver` is "you", "another page" or null. */
-  show(seat, driver, hasDriven) {
-    const situation = JSON.stringify([seat, driver, hasDriven]);
+  show(seat, driver) {
+    const situation = JSON.stringify([seat, driver]);
     if (situation === this.#shown) return;
     this.#shown = situation;
-    const content = seat && this.#content(seat, driver, hasDriven);
+    const content = seat && this.#content(seat, driver);
     byId("card").hidden = !content;
     if (!content) return;
     const [title, ...rest] = content;
     byId("card").replaceChildren(element("h1", title), ...rest.filter(Boolean).map((each) => (each.nodeType ? each : element("p", each))));
   }
 
-  #content(seat, driver, hasDriven) {
+  #content(seat, driver) {
     const part = seat.parts?.[seat.part];
+    if (seat.stage === "changing") return ["One moment", "The next drive is being made ready."];
     if (seat.stage === "waiting") return ["Waiting for room", "Your vehicle enters as soon as there is a gap in the traffic."];
     if (seat.stage === "left") return ["You have left the map", this.#choices(seat, true)];
     if (seat.stage === "arrived") {
@@ -38,8 +39,12 @@ export class Card {
     if (driver) return ["Another page has the controls", "You can take them once it pauses or closes."];
     const keys = element("div.row.keys", ...KEYS.map(([key, action]) => element("span", element("kbd", key), ` ${action}`)));
     if (seat.borrowed) return [`You have taken over entity ${seat.borrowed}`, "Press a pedal to drive it. Until then it slows to a stop.", keys];
-    if (hasDriven) return ["Paused", "The vehicle stops, and this does not count as your driving. Press a pedal to drive on.", keys, this.#choices(seat)];
-    return [part ? titleOf(part) : "Ready to drive", part?.instructions, "Press ↑ or a pedal to set off.", keys, part && this.#choices(seat)];
+    if (seat.hasDriven) return ["Paused", "The vehicle stops, and this does not count as your driving. Press a pedal to drive on.", keys, this.#choices(seat)];
+    return [part ? titleOf(part) : "Ready to drive", part?.instructions, "Press ↑ or a pedal to set off.", keys, part && this.#otherParts(seat)];
+  }
+
+  #otherParts(seat) {
+    return element("details", element("summary.muted", "Other parts"), this.#choices(seat));
   }
 
   #choices({ parts, part, isHost }, hasFinished = false) {

@@ -79,7 +79,7 @@ function noticeOf({ frozen, offRoad, secondsToEnd }) {
 function recordingSign({ recording, storedSeconds }, isDriving) {
   if (recording === "off") return ["Not recording", "badge bad"];
   if (recording === "held") return ["Not on disk yet: kept at the station", "badge warn"];
-  return [`${isDriving ? "Recording" : "Recording, not as your driving"} · ${clockText(storedSeconds)} safe on disk`, isDriving ? "badge good" : "badge"];
+  return [`${isDriving ? "Recording" : "Not driving"} · ${clockText(storedSeconds)} safe on disk`, isDriving ? "badge good" : "badge"];
 }
 
 function showTurn({ distance, angle }) {

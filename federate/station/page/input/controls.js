@@ -25,12 +25,13 @@ export class Controls {
     return this.#padName ?? this.keyboard.name;
   }
 
-  /** Null at the moment when the device in use is unplugged. */
+  /** Null when the device in use is unplugged, or is a keyboard that another window has. */
   read(vehicle, speed) {
     const [keys, pad] = [this.keyboard.read(), this.pads.read()];
     if (this.#padName && !pad) return (this.#padName = null);
     if (this.keyboard.isPressed) this.#padName = null;
     else if (pad && Math.max(pad.throttle, pad.brake) > PRESSED) this.#padName = pad.name;
+    if (!this.#padName && this.keyboard.isElsewhere) return null;
     const { throttle, brake, steering, isWheel } = this.#padName ? pad : keys;
     if (isWheel) return { throttle, brake, steering };
     const wanted = this.#padName ? Math.sign(steering) * Math.abs(steering) ** STICK_CURVE : steering;

@@ -16,6 +16,7 @@ const RAMPS = {
 
 export class Keyboard {
   name = "keyboard";
+  isElsewhere = false; // another window has it
   #held = new Set();
   #travel = { throttle: 0, brake: 0, left: 0, right: 0 };
   #movedAt = performance.now();
@@ -26,6 +27,7 @@ export class Keyboard {
       const isForPage = event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
       if (!control || isForPage || (event.code === "Space" && event.target.matches("button, summary"))) return;
       event.preventDefault();
+      this.isElsewhere = false;
       if (this.#held.has(event.code)) return;
       this.#move();
       this.#held.add(event.code);
@@ -37,7 +39,10 @@ export class Keyboard {
       this.#move();
       this.#held.delete(event.code);
     });
-    addEventListener("blur", () => this.release());
+    addEventListener("blur", () => {
+      this.isElsewhere = true;
+      this.release();
+    });
   }
 
   get isPressed() {

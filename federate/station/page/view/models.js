@@ -27,7 +27,7 @@ function addWheels(mesh, axles, halfWidth, radius) {
 
 /** Its shadow, and lamps at both ends. */
 function addFittings(mesh, halfLength, halfWidth, z) {
-  mesh.face(rectangle(-halfLength - 0.15, halfLength + 0.15, -halfWidth - 0.12, halfWidth + 0.12, 0.04), shade(ASPHALT, 0.5), UNLIT);
+  mesh.face(rectangle(-halfLength - 0.15, halfLength + 0.15, -halfWidth - 0.12, halfWidth + 0.12, 0.04), shade(ASPHALT, 0.62), UNLIT);
   for (const [side, indicator] of [[1, LEFT_INDICATOR], [-1, RIGHT_INDICATOR]]) {
     const across = (outer, inner) => [side * (halfWidth - outer), side * (halfWidth - inner)].sort((a, b) => a - b);
     mesh.face(panel(-halfLength - 0.02, ...across(0.08, 0.5), z, z + 0.15), BRAKE, BRAKE_LIGHTS);
@@ -39,15 +39,15 @@ function addFittings(mesh, halfLength, halfWidth, z) {
 }
 
 function car(mesh) {
-  const body = [[-2.2, 0.28], [2.2, 0.28], [2.25, 0.45], [2.25, 0.72], [1.9, 0.84], [1, 0.96], [-2.1, 1], [-2.25, 0.92], [-2.25, 0.45]];
+  const body = [[-2.1, 0.3], [2.1, 0.3], [2.25, 0.45], [2.25, 0.72], [1.9, 0.84], [1, 0.96], [-2.1, 1], [-2.25, 0.92], [-2.25, 0.45]];
   mesh.profile(body, -0.88, 0.88, FULL, PAINTED);
   const [sill, roof] = [rectangle(-1.7, 1.05, -0.84, 0.84, 0.95), rectangle(-1.1, 0.3, -0.66, 0.66, 1.4)];
   mesh.walls(sill, roof, GLASS);
   mesh.solid([rectangle(-1.14, 0.34, -0.68, 0.68, 1.39), rectangle(-1, 0.2, -0.6, 0.6, 1.46)], FULL, PAINTED);
-  mesh.box(-2.29, 2.29, -0.84, 0.84, 0.26, 0.46, TRIM);
+  mesh.box(-2.29, 2.29, -0.89, 0.89, 0.3, 0.44, shade(TRIM, 1.8));
   mesh.face(panel(-2.27, -0.26, 0.26, 0.56, 0.69), CREAM);
   mesh.face(panel(-1.24, -0.25, 0.25, 1.31, 1.38), BRAKE, GLOW | BRAKE_LIGHTS);
-  addWheels(mesh, [-1.35, 1.4], 0.91, 0.33);
+  addWheels(mesh, [-1.35, 1.4], 0.93, 0.34);
   addFittings(mesh, 2.25, 0.9, 0.73);
 }
 

@@ -33,7 +33,7 @@ void main() {
   colour = surface.rgb * (material == ${PAINTED} ? look.rgb : vec3(1));
   if (material == ${PLAIN} || material == ${PAINTED}) {
     float sun = max(dot(facing, vec3(${SUN})), 0.0);
-    colour *= vec3(0.60, 0.63, 0.70) + 0.08 * facing.z + sun * vec3(0.50, 0.45, 0.34);
+    colour *= vec3(0.70, 0.72, 0.78) + 0.06 * facing.z + 0.05 * facing.x + sun * vec3(0.38, 0.34, 0.24);
   } else if (material > ${UNLIT} && !shines) {
     colour *= 0.3;
   }

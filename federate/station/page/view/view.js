@@ -77,7 +77,7 @@ export class View {
     const [cos, sin] = [Math.cos(heading), Math.sin(heading)];
     const from = (ahead, left, up) => [own.x[0] + ahead * cos - left * sin, own.y[0] + ahead * sin + left * cos, own.z[0] + up + ahead * pitch[0]];
     const spread = Math.min(Math.max(0.43 * (innerWidth / innerHeight), 0.65), 1.2);
-    if (this.chasing) return { eye: from(-4.5 - 1.1 * length[0], 0, 1.2 + 0.45 * length[0]), heading, pitch: pitch[0] - 0.13, spread };
+    if (this.chasing) return { eye: from(-5.5 - 1.3 * length[0], 0, 1.3 + 0.4 * length[0]), heading, pitch: pitch[0] - 0.14, spread };
     const [ahead, aside, up] = VEHICLES[SHAPES[shape[0]]].eye;
     const eye = from(ahead * length[0], -this.#town.kerbSide * aside * width[0], up);
     return { eye, seat: from(ahead * length[0], 0, up), heading, pitch: pitch[0] + this.#dive, spread };
