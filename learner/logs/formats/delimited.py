@@ -19,12 +19,12 @@ CUT_SHORT = "the file ends in the middle of this line; delete the line if the lo
 def read_delimited(path: Path, head: str, importing: Importing) -> Table:
     line_end = "\n" if "\n" in head.rstrip() else "\r"
     lines = head.split(line_end, MAX_TITLE_ROWS + MOST_HEADER_ROWS)[: MAX_TITLE_ROWS + MOST_HEADER_ROWS]
+    if "\x00" in lines[0]:
+        raise InputError(path, "not a log: it is binary, or text that is not UTF-8; save a table as CSV UTF-8")
     for separator in SEPARATORS:
         if header := find_header([_cells(line, separator) for line in lines], importing):
             _check_last_line(path, line_end, separator, header, lines[header.first_row : header.first_row + 1])
             return Table(path, "delimited text", header.headings, _scan(path, line_end, separator, header))
-    if "\x00" in head:
-        raise InputError(path, "not a log: it is binary, or text that is not UTF-8; save a table as CSV UTF-8")
     separator = max(SEPARATORS[:-1], key=head.count)
     raise why_no_header(path, [_cells(line, separator) for line in lines], importing)
 
@@ -52,6 +52,7 @@ def scan_cells(
         encoding="utf8-lossy",
         truncate_ragged_lines=True,
         missing_columns="insert",
+        extra_columns="ignore",
         raise_if_empty=False,
         row_index_name="line",
         row_index_offset=skipped + 1,

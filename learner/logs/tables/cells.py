@@ -22,7 +22,8 @@ def text_of(heading: Heading) -> pl.Expr:
 
 
 def name_of(heading: Heading) -> pl.Expr:
-    return text_of(heading).str.replace(f"^'({FORMULA_START})", "$1").replace("", None).cast(pl.Categorical)
+    name = pl.col(heading.key).cast(pl.String).str.strip_chars().str.replace('^"(.*)"$', "$1")
+    return name.str.replace(f"^'({FORMULA_START})", "$1").replace("", None).cast(pl.Categorical)
 
 
 def has_decimal_commas(first_rows: pl.DataFrame, headings: Sequence[Heading]) -> bool:

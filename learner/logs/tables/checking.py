@@ -104,23 +104,30 @@ def _unrolled(latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, 
 def settle_time(reading: Reading) -> None:
     """Units of time differ a thousandfold, so only one gives the positions a vehicle's speed."""
     samples, heading = reading.samples, reading.used["t"]
-    if heading.unit:
-        return
-    t, unit = samples["t"], SECOND
-    steps = np.diff(t)[np.diff(samples.owner) == 0]
+    steps, paces = np.diff(samples["t"])[np.diff(samples.owner) == 0], _paces(samples)
     step = np.median(steps[steps > 0]) if (steps > 0).any() else 0
-    if step >= LEAST_STEP:
-        moved = np.flatnonzero(samples.steps() > 0) + 1
-        moved = np.r_[0, moved] if len(moved) else moved
-        metres, took = np.hypot(np.diff(samples["x"][moved]), np.diff(samples["y"][moved])), np.diff(t[moved])
-        if len(paces := metres[took > 0] / took[took > 0]):
-            pace = np.quantile(paces, 0.9)
-            likely = (units.NANOSECOND, units.MICROSECOND, units.MILLISECOND)
+    unit = SECOND
+    if heading.unit is None and step >= LEAST_STEP:
+        if len(paces):
+            likely, pace = (units.NANOSECOND, units.MICROSECOND, units.MILLISECOND), np.quantile(paces, 0.9)
             unit = next((unit for unit in likely if pace / unit.factor < 2 * TOP_SPEED), SECOND)
         elif heading.rank:
             cause = f"steps of {step:g} may be seconds or less; pass --unit t=s or --unit t=ms"
             raise reading.table.fault(cause, heading=heading)
-    samples.columns["t"], reading.used["t"] = t * unit.factor, heading._replace(unit=unit)
+    if len(paces) and (pace := np.median(paces) / unit.factor) > 1.2 * TOP_SPEED:
+        cause = f"its positions move at {pace:.0f} m/s, which no land vehicle does"
+        raise reading.table.fault(f"{cause}; name their unit or the time's, as in --unit x=cm or --unit t=min")
+    samples.columns["t"], reading.used["t"] = samples["t"] * unit.factor, heading._replace(unit=heading.unit or unit)
+
+
+def _paces(samples: Samples) -> np.ndarray:
+    """The distance over the time from each position to the next that differs."""
+    rows = np.flatnonzero(np.isfinite(samples["x"]) & np.isfinite(samples["y"]))[: 10 * MOST_CHORDS]
+    places = samples["x"][rows] + 1j * samples["y"][rows]
+    is_new = np.diff(places, prepend=np.inf) != 0
+    took = np.diff(samples["t"][rows[is_new]])
+    usable = (took > 0) & (np.diff(samples.owner[rows[is_new]]) == 0)
+    return np.abs(np.diff(places[is_new]))[usable] / took[usable]
 
 
 def _chords(samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

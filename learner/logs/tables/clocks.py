@@ -107,7 +107,7 @@ def evident_unit(values: np.ndarray) -> Unit | None:
         return DAY
     like_a_clock = (values % 100 < 60).all() and (values % 10_000 < 6000).all() and values.max() < 240_000
     minutes = np.diff(values // 100) != 0
-    ticks_over = minutes.any() and np.median(np.abs(np.diff(unpacked(values))[minutes])) <= 2 * step < 40
+    ticks_over = minutes.any() and np.median(np.diff(unpacked(values))[minutes] % DAY_S) <= 2 * step < 40
     return PACKED_CLOCK if like_a_clock and ticks_over else None
 
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safsim.learner.logs.track import Track
+from safsim.learner.road.curves import with_turns
 from safsim.learner.route import ROUTE_COLUMNS, line_of, observe_route, route_of, route_through, with_route
 
 
@@ -25,7 +26,7 @@ def test_a_single_turn_is_its_entry_and_exit_lines_meeting_at_one_waypoint(simul
 
 
 def test_the_columns_of_a_turn(simulated_drive):
-    track = with_route(simulated_drive(150, (20, 90), 60, heading=0))
+    track = with_turns(with_route(simulated_drive(150, (20, 90), 60, heading=0)))
     first, near, cut = 0, np.searchsorted(track["x"], 120), track["centre_offset"].argmax()
     assert np.isnan(track["turn_distance"][[first, -1]]).all()
     assert track["waypoint_distance"][near] == pytest.approx(170 - track["x"][near], abs=0.3)
@@ -44,7 +45,7 @@ def test_a_change_of_lane_and_jitter_at_a_standstill_are_not_turns(simulated_dri
     still = standing == 20
     x, y = [track["x"], track["y"]] + jitter * still
     track = changed(track, t=np.arange(len(x)) / 10, x=x, y=y, speed=track["speed"] * ~still)
-    assert not with_route(track).has("turn_distance")
+    assert not with_turns(track).has("turn_distance")
     assert len(route(track)) == 1
 
 

@@ -11,17 +11,6 @@ from safsim.protocol.errors import InputError
 CLEAN = "driver,run,t,speed,light_distance,light_state\nA,1,0.0,1.5,,\nA,1,0.1,2.5,40.5,red\nA,1,0.2,3.5,40.2,green\n"
 
 
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("logs") / "log.csv"
-
-    def read(content):
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_log(path)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -55,24 +44,23 @@ def test_a_log_as_people_save_it_reads_as_a_clean_one(read, text):
     [
         ("", "is empty"),
         ("t,speed\n", "no rows"),
-        ("a,b\n1,2\n", "no header row has a column t"),
-        ("t,heading\n1,2\n", "no column speed"),
+        ("a,b\n1,2\n", "no column for the time and no column for a speed or a position among 'a', 'b'"),
+        ("t,heading\n1,2\n", "--column speed=NAME"),
         ("t,speed,speed\n1,2,3\n", "two columns are named speed"),
         ("t,speed,lead_gapp\n1,2,3\n", "did you mean 'lead_gap'"),
         (CLEAN.replace("2.5", "fast"), "line 3, column speed: expected a number, not 'fast'"),
-        (CLEAN.replace("2.5", "130"), "line 3, column speed: expected 0 to 100 m/s"),
-        (CLEAN.replace("2.5", "inf"), "line 3, column speed"),
+        ("t,speed\n" + "".join(f"{t},{90 + t}\n" for t in range(20)), "101 m/s at t = 11 .* --unit speed=km/h"),
         (CLEAN.replace("red", "blue"), "line 3, column light_state: expected green, yellow or red"),
-        (CLEAN.replace("0.1", ""), "line 3, column t: the time is missing"),
-        (CLEAN.replace("0.2", "0.1"), "line 4: t = 0.1 is also on line 3"),
-        (CLEAN + "A,1,0.3,4,5,red,6,7\n", "line 5: has 8 cells"),
+        (CLEAN.replace("0.1", "about 0.1"), "line 3, column t: expected a number"),
+        (CLEAN.replace("40.5", "4e6"), "column light_distance: expected -100 to 1e.05 m, not 4e.06 at t = 0.1"),
+        (CLEAN + "A,1,0.3,4,5,red,6,7\n", "line 5: has more cells than the 6 of the header"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ("t,speed,speed_limit (km/h)\n1,2,3\n", "names a unit; call it 'speed_limit'"),
-        (CLEAN + "A,1,0.3,4", "line 5: the file ends in the middle of this row"),
-        ("t,x,y\n0,0,0\n1,5,0\n2,9000,0\n3,15,0\n", "position jumps at t = "),
+        (CLEAN.encode().replace(b"A", b"\xc4"), "line 2: a name is not UTF-8"),
+        (CLEAN + "A,1,0.3,4", "last line: the file ends in the middle"),
+        ("t,speed\n0,5\n100,5\n200,5\n", "100 s apart.* --unit t=ms"),
         ("t,x,y,speed\n" + "".join(f"{t},{10 * t},0,36\n" for t in range(20)), "move 0.28 times as fast"),
     ],
-    ids=range(18),
+    ids=range(17),
 )
 def test_a_bad_log_is_refused_with_the_place_and_cause(read, content, message):
     with pytest.raises(InputError, match=rf"log\.csv: .*{message}"):
