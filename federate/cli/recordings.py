@@ -68,8 +68,8 @@ def replay(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording, or a DIS capture (.pcap, .pcapng).")],
     join: OptionalJoin = None,
     speed: Annotated[float, typer.Option(metavar="X", help="Times real time, up to 1000. 0 begins paused.")] = 1.0,
-    begin: Annotated[float | None, typer.Option("--from", metavar="S", help="Begin at this time.")] = None,
-    end: Annotated[float | None, typer.Option("--to", metavar="S", help="End at this time.")] = None,
+    begin: Annotated[float | None, typer.Option("--from", metavar="S", min=0, help="Begin at this time.")] = None,
+    end: Annotated[float | None, typer.Option("--to", metavar="S", min=0, help="End at this time.")] = None,
     entity: Annotated[
         list[str] | None, typer.Option(metavar="WHO", help="Play only this id, operator or marking. Repeat it.")
     ] = None,

@@ -16,9 +16,12 @@ from ...protocol.records import ENTITY_STATE, REMOVED, WHOLE_STATE
 from .spill import by_entity
 from .track import SIMULATED_MARK, Track
 
+_SEEN = ("x", "y", *COLUMNS)
+_SEEN_OUTSIDE = ("x", "y", "heading", "speed", "speed_limit", "light_distance", "light_state", "lead_gap", "lead_speed")
+
 
 def read_recording(path: Path, everyone: bool) -> Iterator[Track]:
-    """The operators' tracks, and with `everyone` those of observed agents and then of all other vehicles."""
+    """The operators' tracks, and with `everyone` all other vehicles'. None has a column that the first lacks."""
     recording = Recording(path)
     for line in shortcomings(recording):
         structlog.get_logger().warning(f"{path}: {line}")
@@ -29,9 +32,8 @@ def operator_tracks(operator: Operator, observations: np.ndarray, run: str) -> l
     """One for each unbroken stretch that the operator drove. The observations are of one entity, in order."""
     driven = observations[is_driven(observations)]
     stretches = np.split(driven, np.flatnonzero(np.diff(driven["sequence"]) != 1) + 1) if len(driven) else []
-    names = ("x", "y", *COLUMNS)
-    if np.isnan(driven["throttle"]).all():  # it drove in another simulator: what is never given is unknown, not absent
-        names = [name for name in names if np.isfinite(driven[name]).any()]
+    # Another simulator tells no pedals, and not the way ahead either, which is then inferred from the positions.
+    names = _SEEN_OUTSIDE if np.isnan(driven["throttle"]).all() else _SEEN
     return [
         Track(_name_of(operator), run if len(stretches) == 1 else f"{run}.{number}", _columns(stretch, names))
         for number, stretch in enumerate(stretches, 1)
@@ -39,12 +41,15 @@ def operator_tracks(operator: Operator, observations: np.ndarray, run: str) -> l
 
 
 def _tracks(recording: Recording, everyone: bool) -> Iterator[Track]:
-    run, done = recording.path.stem, set()
+    run, done, from_outside = recording.path.stem, set(), []
     seen = _operators_observations(recording)
     for (name, entity, scripted), observations in seen.items():
         for track in operator_tracks(Operator(name=name, entity=entity, scripted=scripted), observations, run):
             done.add(entity)
-            yield track
+            if _SEEN[-1] in track.columns:
+                yield track
+            else:
+                from_outside.append(track)
     observed = {entity for _, entity, _ in seen}
     # An operator in another simulator may have sent states alone.
     unobserved = {each.entity: each for each in recording.operators if each.entity not in observed}
@@ -52,7 +57,8 @@ def _tracks(recording: Recording, everyone: bool) -> Iterator[Track]:
         parts = (records for operator, records in _attributed(recording) if not operator)
         for own in map(_once_a_step, by_entity(parts, OBSERVATIONS.dtype)):
             done.add(entity := int(own["id"][0]))
-            yield Track(f"vehicle-{entity}", run, _columns(own, ("x", "y", *COLUMNS)), operated=False)
+            yield Track(f"vehicle-{entity}", run, _columns(own, _SEEN), operated=False)
+    yield from from_outside
     if not everyone and not unobserved:
         return
     parts = (batch.records for batch in recording.batches(ENTITIES.name))

@@ -20,7 +20,7 @@ from safsim.protocol.messages import Operator, Seek, Stop
 from safsim.protocol.progress import IMPOSED_SIGNALS, MARKS, REPLAYS
 from safsim.protocol.recording import Batch, Gap, Recording, RecordingWriter
 from safsim.protocol.records import REMOVED
-from safsim.scenarios import load_scenario
+from safsim.scenarios import Scenario, load_scenario
 
 ROADS = load_scenario("road-march").to_json()
 
@@ -134,7 +134,7 @@ def test_the_stage_has_the_roads_of_a_grid_that_grew_with_its_traffic():
     assert not has_same_roads(stage, load_scenario("city", vehicles=10))
 
 
-def test_live_traffic_gets_the_recorded_lights_and_gives_way_to_recorded_vehicles(tmp_path):
+def test_live_traffic_gets_the_recorded_lights_and_keeps_its_ids(tmp_path):
     recorded, mixed = tmp_path / "recorded.mcap", tmp_path / "mixed.mcap"
     city = load_scenario("city", vehicles=12, duration=77)
     run_exercise(city, lockstep=True, record=recorded)
@@ -153,6 +153,19 @@ def test_live_traffic_gets_the_recorded_lights_and_gives_way_to_recorded_vehicle
         lights = at(mixed, SIGNALS.name, step)[-1]["state"].tolist()
         assert lights == at(recorded, SIGNALS.name, 170 + step - 1)[-1]["state"].tolist()
     assert summary.mean_speed > 3
+
+
+def test_an_agent_stops_behind_a_recorded_vehicle(tmp_path):
+    recorded, mixed = tmp_path / "recorded.mcap", tmp_path / "mixed.mcap"
+    way = [[0, 0], [2000, 0]]
+    table = {"map": {"roads": [{"points": way}]}, "convoys": [{"name": "one", "count": 1, "route": way}]}
+    march = Scenario.model_validate(table | {"duration": 60})
+    run_exercise(march, lockstep=True, record=recorded)
+    paused = Role("replay", "replay", {"path": str(recorded), "title": "recorded", "begin": 30, "speed": 0})
+    assert run_exercise(march, lockstep=True, record=mixed, roles=[paused]).collisions == 0
+    *_, (one,), (other,) = (each.records for each in Recording(mixed).batches(ENTITIES.name))
+    assert (one["speed"], other["speed"]) == pytest.approx((0, 0), abs=0.1)
+    assert one["length"] < np.hypot(one["x"] - other["x"], one["y"] - other["y"]) < 50
 
 
 def test_the_command_plays_in_an_exercise_of_its_own_and_sends_to_dis(safsim, drive, tmp_path):
