@@ -66,9 +66,10 @@ class Inbox:
                 header.step, records, header.snapshot, names[header.sender], header.stream, header.first, missed
             )
             if record_class is OBSERVATIONS:
-                if (batch := self._streams.next_of(header.sender, batch)) is None:
+                if (following := self._streams.next_of(header.sender, batch)) is None:
                     self._outbox.ask_for_snapshot(header.sender, header.topic)
-                if batch is None or not len(batch.records):
+                batch = following or batch._replace(records=records[:0])
+                if not len(batch.records) and not missed:  # even an empty batch must tell of a gap
                     continue
             deliveries.append(Delivery(header.sender, record_class, batch))
         return deliveries
