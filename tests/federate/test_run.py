@@ -44,7 +44,7 @@ def is_running(pid):
 def under_way(tmp_path):
     """A real-time exercise that has observations on disk, and its processes' ids by role."""
     path = tmp_path / "a.mcap"
-    command = [*SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json"]
+    command = [*SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json", "--no-browser"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
         try:
@@ -55,7 +55,7 @@ def under_way(tmp_path):
                 time.sleep(0.05)
             children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
             roles = {Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]: int(pid) for pid in children}
-            assert set(roles) == {"rti", "saf", "station", "recorder"}
+            assert set(roles) == {"rti", "saf", "station", "recorder", "console", "learner"}
             yield launcher, roles, path
             assert not any(map(is_running, roles.values()))
         finally:
@@ -212,11 +212,10 @@ def test_a_recording_is_replaced_only_when_asked(tmp_path):
 def test_a_failure_in_a_child_is_one_error_and_costs_no_recording(tmp_path):
     (tmp_path / "a.mcap").write_text("precious")
     (tmp_path / "anna.json").write_text('{"format": "something else"}')
-    done = safsim(
-        "run", "city", "--agent", "anna.json", "--federates", 2, "--record", "a.mcap", "--overwrite", cwd=tmp_path
-    )
+    options = ["--agent", "anna.json", "--federates", 2, "--record", "a.mcap", "--overwrite", "--no-browser"]
+    done = safsim("run", "city", *options, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
-    assert re.fullmatch(r"(city in real time.*\n)?safsim: .*anna\.json.*\n", done.stderr)
+    assert re.fullmatch(r"(city in real time.*\n)?(The console is at .*\n)?safsim: .*anna\.json.*\n", done.stderr)
     assert (tmp_path / "a.mcap").read_text() == "precious"
 
 
@@ -262,6 +261,17 @@ def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
     summary = json.loads(launcher.communicate(timeout=30)[0])
     assert (summary["evicted"], summary["state_digest"]) == (["saf-1"], None)
     assert_whole(path)
+
+
+@linux_only
+def test_a_real_time_run_opens_its_console_unless_told_not_to(start, tmp_path):
+    (opener := tmp_path / "opener").write_text('#!/bin/sh\necho "$1" >> opened\n')
+    opener.chmod(0o755)
+    options, env = ["city", "--vehicles", 1, "--duration", 1], os.environ | {"BROWSER": str(opener)}
+    quiet, usual = start("run", *options, "--no-browser", env=env), start("run", *options, env=env)
+    assert quiet.page_url("console") != usual.page_url("console")
+    assert quiet.wait().returncode == usual.wait().returncode == 0
+    assert (tmp_path / "opened").read_text().split() == [usual.page_url("console")]
 
 
 def test_help_imports_nothing_heavy():

@@ -21,7 +21,7 @@ let toasts = null;
 
 export function toast(text, tone = "note") {
   toasts ??= document.body.appendChild(element("div.toasts", { role: "status" }));
-  const note = toasts.appendChild(element(`div.toast.${tone}`, { onclick: () => note.remove() }, text));
+  const note = toasts.appendChild(element(`div.toast.${tone}`, text));
   if (toasts.children.length > TOAST_LIMIT) toasts.firstChild.remove();
   setTimeout(() => note.remove(), TOAST_MS[tone]);
 }

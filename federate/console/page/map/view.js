@@ -13,7 +13,7 @@ const VIEW_EVERY_MS = 100;
 const CLOSE_SCALE = 4; // pixels a metre, to which following zooms in
 const QUICK_M_S = 30; // a frame is drawn when a vehicle this quick would have moved a visible amount
 const VISIBLE_PX = 0.4;
-const SETTLE_MS = 700; // how long a frozen picture may still be blending
+const SETTLE_MS = 2000; // after a message, by when dead reckoning and blending have come to rest
 const FLASH_LIMIT = 100;
 
 export class MapView {
@@ -165,7 +165,7 @@ export class MapView {
 
   #draw(now) {
     const [camera, traffic] = [this.camera, this.#traffic];
-    const mayMove = traffic.states.rate > 0 || now - this.#heardAt < SETTLE_MS;
+    const mayMove = now - this.#heardAt < SETTLE_MS; // while the exercise runs, news comes sooner
     const hasMoved = mayMove && ((now - this.#drawnAt) / 1000) * QUICK_M_S * camera.scale > VISIBLE_PX;
     if (!(this.#isStale || camera.moved || hasMoved || this.#flashes.length)) return;
     traffic.advance(now);
