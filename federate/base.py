@@ -14,10 +14,11 @@ from ..protocol import messages
 from ..protocol.areas import Area
 from ..protocol.classes import OBSERVATIONS, Handover, ObjectClass, RecordClass
 from ..protocol.errors import InputError, SafsimError
-from ..protocol.messages import Acknowledge, Command, Member, Query, Take, Transfer
+from ..protocol.messages import Acknowledge, Command, Member, Query, Take
 from ..protocol.observation import STEP_S
 from ..protocol.records import REMOVED
-from .hooks import Hooks, NotOwned
+from .duties import Duties
+from .hooks import Hooks
 from .logs import Faults
 from .transport.connection import Connection
 from .transport.reflection import LastHeard
@@ -46,7 +47,6 @@ class Federate(Hooks):
         self.faults = Faults(name)
         self._patience_s = patience_s
         self._kept, self._streams = Kept(), Streams(self.faults)
-        self._commands: list[Command] = []
         self._requests = 0
         self._reached: set[str] = set()
         self._passed: set[str] = set()
@@ -191,7 +191,6 @@ class Federate(Hooks):
             )
         except ValidationError as error:
             raise InputError(f"federate {self.name!r}", messages.first_problem(error)) from None
-        self._commands.clear()
         connection = Connection(self.address, self._patience_s, self.faults)
         try:
             welcome = connection.join(profile, (*self.publishes, *self.subscribes))
@@ -204,6 +203,7 @@ class Federate(Hooks):
             connection.close()
             raise
         self._connection, self._area, self.ending = connection, None, False
+        self._duties = Duties(self, connection)
         self.run_number, self.exercise = welcome.run, welcome.exercise
         self.lockstep, self.scenario = welcome.lockstep, welcome.scenario
 
@@ -280,12 +280,9 @@ class Federate(Hooks):
         events = connection.session.take_events()  # first, because collecting may bring in those of the next step
         self._take_in()
         self._dispatch(events)
-        if connection.custody.arrived:
-            self._adopt_what_is_due()
-        transfers = self._obey_what_is_due() if self._commands else ()
+        self._duties.before_step(step)
         self.step()
-        for transfer in transfers:
-            self._transfer(transfer)
+        self._duties.after_step(step)
         connection.outbox.send_snapshots(step)
         self._stepping = False
         if self._kept.is_full:
@@ -293,10 +290,8 @@ class Federate(Hooks):
 
     def _dispatch(self, events: Sequence[messages.Message]) -> None:
         for event in events:
-            if isinstance(event, Query):
-                self._obey(event)
-            elif isinstance(event, Command):
-                self._commands.append(event)
+            if isinstance(event, Command):
+                self._duties.accept(event, self.now)
             elif isinstance(event, Take):
                 self._connection.custody.arrived.append(event)
             elif isinstance(event, Acknowledge):
@@ -314,57 +309,6 @@ class Federate(Hooks):
         events = session.take_events()
         session.events += [event for event in events if not isinstance(event, Query | Acknowledge)]
         self._dispatch([event for event in events if isinstance(event, Query | Acknowledge)])
-
-    def _obey_what_is_due(self) -> list[Transfer]:
-        """Gives the transfers, which come after the step."""
-        due = [command for command in self._commands if command.step <= self.now]
-        self._commands = [command for command in self._commands if command.step > self.now]
-        for command in due:
-            if not isinstance(command, Transfer):
-                self._obey(command)
-        return [command for command in due if isinstance(command, Transfer)]
-
-    def _obey(self, command: Command) -> None:
-        try:
-            self._answer(command.request, self.obey(command))
-        except SafsimError as refusal:
-            self._answer(command.request, refusal)
-
-    def _transfer(self, transfer: Transfer) -> None:
-        session = self._connection.session
-        named = (member.id for member in self.members if member.name == transfer.to)
-        try:
-            if transfer.to is None and self.rank is not None:
-                raise NotOwned(f"no station holds an entity {transfer.entity}")
-            if (taker := next(named, None) if transfer.to else session.members[self.member_id].heir) is None:
-                raise SafsimError(f"there is no {transfer.to or 'SAF'} to take it over")
-            self._connection.custody.give(self.release(transfer.entity), taker, self.now + 1, transfer.request)
-        except SafsimError as refusal:
-            self._answer(transfer.request, refusal)
-
-    def _adopt_what_is_due(self) -> None:
-        custody = self._connection.custody
-        for take, handover in custody.take_due(self.now):
-            try:
-                self.adopt(handover)
-                outcome = int(handover.states["id"][0]) if len(handover.states) else None
-            except SafsimError as refusal:
-                outcome, heir = refusal, self._connection.session.members[self.member_id].heir
-                if heir is not None and self.rank is None:
-                    custody.give(handover, heir, self.now + 1)
-                else:
-                    self.faults.note("refused entities", f"could not adopt entities: {refusal}", len(handover.states))
-            if take.request:
-                self._answer(take.request, outcome)
-
-    def _answer(self, request: int, outcome: int | str | SafsimError | None) -> None:
-        if isinstance(outcome, SafsimError):
-            answer = Acknowledge(request=request, done=False, reason=str(outcome)[:4096])
-            answer.unconcerned = isinstance(outcome, NotOwned)
-        else:
-            entity, text = (None, outcome) if isinstance(outcome, str) else (outcome, "")
-            answer = Acknowledge(request=request, done=True, step=max(self.now, 0), entity=entity, text=text)
-        self._connection.session.send(answer)
 
     def _refuse_within_step(self, method: str, instead: str) -> None:
         if self._stepping:

@@ -1,0 +1,114 @@
+"""Each process of a whole exercise is killed or suspended in turn."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from safsim.federate import Federate
+from safsim.protocol import messages
+from safsim.protocol.errors import SafsimError
+from safsim.protocol.recording import Recording
+
+NAMED_S, ENDED_S = 5, 10
+VEHICLES = 30
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+both_times = pytest.mark.parametrize("lockstep", [True, False])
+both_fates = pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"])
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+class Run:
+    def __init__(self, start, folder, lockstep):
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.bind(("127.0.0.1", 0))
+            dis = "" if lockstep else f"dis = {{ port = {probe.getsockname()[1]}, send = false }}"
+        (folder / "a.toml").write_text(f"""
+            duration = 100_000
+            map.grid = {{}}
+            populations = [{{ count = {VEHICLES} }}]
+            operators = [{{}}]
+            {dis}
+        """)
+        self.recording = folder / "a.mcap"
+        options = ["--federates", 2, "--record", self.recording, "--no-browser", "--json"]
+        self.command = start("run", "a.toml", *options, *["--lockstep"] * lockstep)
+        self.until(lambda health: health.step > 15 and all(each.ready for each in health.federates), 400)
+        self.pids = set(self.processes())
+
+    def processes(self):
+        """The role of each, in the order of their starting."""
+        launcher = self.command.process.pid
+        children = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
+        return {
+            int(pid): Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2] for pid in children if is_running(pid)
+        }
+
+    def strike(self, role, fate):
+        os.kill(next(pid for pid, each in self.processes().items() if each == role), getattr(signal, fate))
+
+    def until(self, condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        with Federate(self.command.address, "probe") as probe:
+            while not condition(health := probe.ask(messages.Status()).health):
+                assert time.monotonic() < deadline, health
+                time.sleep(0.1)
+        return health
+
+    def stop(self):
+        self.pids |= set(self.processes())
+        began = time.monotonic()
+        ended = self.command.interrupt()
+        assert time.monotonic() - began < ENDED_S
+        assert not any(map(is_running, self.pids))
+        return ended
+
+    def assert_recording_is_whole(self):
+        recording = Recording(self.recording)
+        sequence = recording.observations()["sequence"].tolist()
+        assert recording.whole and len(sequence) > 10 and sequence == list(range(len(sequence)))
+        assert [path.name for path in self.recording.parent.glob("*.mcap")] == ["a.mcap"]
+
+
+@both_times
+@both_fates
+def test_each_federate_is_named_and_the_rest_go_on(start, tmp_path, lockstep, fate):
+    run = Run(start, tmp_path, lockstep)
+    names = ["saf-1", "recorder", *([] if lockstep else ["console", "learner", "gateway"]), "station-1"]
+    for name in names:
+        run.strike(name.partition("-")[0], fate)
+        began = time.monotonic()
+        run.command.wait_for(f"{name} fell silent")
+        assert time.monotonic() - began < NAMED_S
+        step = run.until(lambda health: True).step
+        run.until(lambda health, step=step: health.step > step + 5)
+    run.until(lambda health: [each.entities for each in health.federates if each.name == "saf-2"] == [VEHICLES])
+    summary = json.loads(run.stop().stdout)
+    assert {"saf-1", "station-1"} <= set(summary["evicted"]) and summary["state_digest"] is None
+    run.assert_recording_is_whole()
+
+
+@both_times
+@both_fates
+def test_without_the_rti_every_process_ends_with_its_data_on_disk(start, tmp_path, lockstep, fate):
+    run = Run(start, tmp_path, lockstep)
+    run.strike("rti", fate)
+    if fate == "SIGKILL":
+        assert "rti ended unexpectedly" in run.command.wait().stderr
+        assert not any(map(is_running, run.pids))
+    else:
+        with pytest.raises(SafsimError, match="no RTI answered"), Federate(run.command.address, "late", patience_s=1):
+            pass
+        run.stop()
+    run.assert_recording_is_whole()
