@@ -4,11 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..protocol.classes import COLLISIONS, ENTITIES, OBSERVATIONS, SIGNALS, InteractionClass, ObjectClass
+    from ..protocol.classes import COLLISIONS, ENTITIES, EVENTS, OBSERVATIONS, SIGNALS, InteractionClass, ObjectClass
     from .base import Federate
     from .rti.server import Rti
 
-__all__ = ["COLLISIONS", "ENTITIES", "OBSERVATIONS", "SIGNALS", "Federate", "InteractionClass", "ObjectClass", "Rti"]
+__all__ = [
+    "COLLISIONS",
+    "ENTITIES",
+    "EVENTS",
+    "OBSERVATIONS",
+    "SIGNALS",
+    "Federate",
+    "InteractionClass",
+    "ObjectClass",
+    "Rti",
+]
 
 
 def __getattr__(name: str) -> Any:
