@@ -10,8 +10,8 @@ from ...scenarios.maps.graph import CAR
 from ...scenarios.network import build_network
 from ...scenarios.routes import Routes
 from ...scenarios.scenario import Scenario
+from .kernels.locating import nearest_link, project
 from .kernels.perception import perceive
-from .kernels.survey import nearest_link, project
 from .kernels.world import OPERATED, PATH_LINKS, World, entry
 from .vehicles import Vehicles
 

@@ -24,11 +24,12 @@ from ...scenarios.maps.graph import Network
 from ...scenarios.routes import Routes
 from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
 from ..agent import ACTION_ROWS
+from .kernels.atlas import build_atlas
 from .kernels.collisions import OCCUPANT, find_contacts
 from .kernels.placing import place
 from .kernels.right_of_way import GENTLE_BRAKING, LEAST_REACH_M
 from .kernels.survey import survey
-from .kernels.world import KIND, LIGHT, NODE, TALLY, VEHICLE, World
+from .kernels.world import KIND, LIGHT, NODE, SPARE_NODES, TALLY, VEHICLE, World
 
 REAL_TIME_SETTLE_STEPS = 4  # a rival claim may take 0.3 s to arrive
 REAL_TIME_MARGIN_M = 1.0  # the dead-reckoning threshold
@@ -62,6 +63,7 @@ class Vehicles:
             *network,
             goals=routes.goals,
             approaches=routes.approaches,
+            atlas=build_atlas(network),
             kinds=np.array([_kind(kind) for kind in self._types.values()], KIND),
             lights=lights,
             vehicles=np.zeros(0, VEHICLE),
@@ -151,7 +153,7 @@ class Vehicles:
             capacity = count + count // 8
             states = np.zeros(capacity, ENTITY_STATE)
             states[: len(self._fresh)] = self._own
-            self._world = self._world._replace(states=states, nodes=np.zeros(2 * capacity, NODE))
+            self._world = self._world._replace(states=states, nodes=np.zeros(4 * capacity + SPARE_NODES, NODE))
             self._buckets = np.zeros(1 << (2 * capacity).bit_length(), np.int32)
             self._occupants = np.zeros(4 * capacity, OCCUPANT)
 

@@ -13,11 +13,11 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from ...protocol.errors import InputError
+from ...protocol.geodesy import Frame
 from ..maps import curves
 from ..maps.tables import Connection, Control, Lane, Plan, Programme
 from ..scenario import Origin
 from . import osm
-from .geography import local_plane
 from .overlaps import still_overlapping, with_bridges
 
 MAX_MAP_BYTES = 256 * 2**20
@@ -94,7 +94,9 @@ def _local_shapes(net: Any, lanes: list[Any], origin: Origin | None) -> tuple[di
             middle = (projected.min(axis=1) + projected.max(axis=1)) / 2
             longitude, latitude = Transformer.from_crs(system, "EPSG:4326", always_xy=True).transform(*middle)
             origin = Origin(latitude=round(latitude, 5), longitude=round(longitude, 5))
-        points[:, :2] = np.transpose(Transformer.from_crs(system, local_plane(origin)).transform(*projected))
+        points[:, :2] = np.transpose(
+            Transformer.from_crs(system, Frame(origin.latitude, origin.longitude).plane).transform(*projected)
+        )
     shapes = np.split(points.round(3), np.cumsum([len(shape) for shape in shapes[:-1]]))
     return dict(zip(lanes, map(curves.without_repeats, shapes), strict=True)), origin or Origin()
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ...protocol.errors import InputError
+from ...protocol.geodesy import Frame
 from ..maps.tables import Ground, Heights, Map
 from ..scenario import Origin
-from .geography import local_plane
 
 FINEST_SPACING_M = 10.0
 MOST_POSTS_A_SIDE = 600
@@ -41,7 +41,7 @@ def read_ground(path: Path, heights: Heights, chart: Map, origin: Origin) -> Gro
                 rasterio.band(source, 1),
                 posts,
                 dst_transform=rasterio.Affine(spacing, 0, north_west[0], 0, -spacing, north_west[1]),
-                dst_crs=local_plane(origin).to_wkt(),
+                dst_crs=Frame(origin.latitude, origin.longitude).plane.to_wkt(),
                 dst_nodata=np.nan,
                 resampling=warp.Resampling.bilinear,
             )

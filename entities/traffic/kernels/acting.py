@@ -21,6 +21,7 @@ from ...motion import advance
 from .dynamics import possible_acceleration, speed_left_for_turn
 from .lane_changes import try_change
 from .movement import follow_lane, lane_keeping_yaw_rate, steer
+from .passing import try_to_pass
 from .right_of_way import claim_for_operator
 from .safety import safe_speed
 from .world import GUARDED, OPERATED, PREFETCH_AHEAD, STEERED, Row, World, entry, inlined, prefetch
@@ -75,6 +76,7 @@ def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop
         state.acceleration = (state.speed - speed) * np.float32(1 / STEP_S)
 
         on_line = abs(vehicle.offset) < 0.02 and abs(vehicle.heading_error) < 0.01 and not vehicle.mode & STEERED
+        on_line = on_line and vehicle.pass_offset == 0.0
         if on_line and state.speed * state.speed * abs(world.points[vehicle.point].curvature) <= kind.grip:
             vehicle.offset = vehicle.heading_error = 0.0
             follow_lane(world, index, metres)
@@ -84,6 +86,8 @@ def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop
             state.flags |= REMOVED
         if (vehicle.route_side or vehicle.behind_parked) and side and not vehicle.mode & OPERATED:
             try_change(world, index, side, tally)
+            if vehicle.behind_parked and side == 1:
+                try_to_pass(world, index, tally)
 
         state.time = (step + 1) * STEP_S
         state.context, state.decided_by = actions[CONTEXT, index], decider

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ....protocol.records import NONE
+from .locating import nearest_link, project
 from .movement import follow_lane, steer
 from .navigation import plan
-from .survey import nearest_link, project
 from .world import PATH_LINKS, World, entry, inlined, is_a_body, random_below
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ....protocol.records import NONE
+from .locating import project
 from .navigation import plan
 from .right_of_way import GENTLE_BRAKING
-from .survey import project
 from .world import IN_CONVOY, Row, World, inlined, seldom
 
 LAST_CHANGE_LENGTHS = 4.0  # of its own, from the bumper to the line, at a crawl

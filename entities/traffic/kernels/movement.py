@@ -10,7 +10,7 @@ from ....protocol.records import NONE, OFF_ROAD, REMOVED
 from .dynamics import possible_yaw_rate
 from .navigation import plan
 from .perception import route_line
-from .world import Row, World, inlined, seldom
+from .world import Row, World, inlined, is_in_oncoming_lane, seldom
 
 VERGE_M = 1.5  # beyond the lane's edge; a vehicle whose centre is further out is off the road
 SETTLING_LENGTHS = 0.8  # of its own, at least; any sharper and its tail swings into the next lane
@@ -62,10 +62,12 @@ def lane_keeping_yaw_rate(world: World, state: Row, vehicle: Row) -> float:
     """Follows the lane's bend, and closes on its centre line without overshoot, before any junction or obstacle."""
     shortest = SETTLING_LENGTHS * state.length
     settling = shortest + 0.4 * state.speed
-    if state.leaving != NONE:
+    if is_in_oncoming_lane(world, state):
+        settling = shortest
+    elif state.leaving != NONE:
         to_line = world.links[state.link].line - vehicle.along - state.length / 2
         settling = max(min(shortest + 1.1 * state.speed, to_line / 4.5, vehicle.room / 3.0), shortest)
-    closing = min(max(-vehicle.offset / (2 * settling), -0.6), 0.6)
+    closing = min(max((vehicle.pass_offset - vehicle.offset) / (2 * settling), -0.6), 0.6)
     return state.speed * (world.points[vehicle.point].curvature + 2 * (closing - vehicle.heading_error) / settling)
 
 
@@ -91,7 +93,10 @@ def steer(world: World, index: int, metres: float, yaw_rate: float, tally: Row) 
     vehicle.heading_error = wrap(state.heading - point.heading - point.curvature * max(beyond, 0.0))
 
     link = world.links[state.link]
-    if abs(vehicle.offset) < 0.3 or vehicle.along + state.length / 2 > link.line - 2.0:
+    if vehicle.along > vehicle.pass_until or state.leaving == NONE:
+        vehicle.pass_offset = 0.0
+    is_in_lane = abs(vehicle.offset) < 0.3 and vehicle.pass_offset == 0.0
+    if is_in_lane or vehicle.along + state.length / 2 > link.line - 2.0:
         state.leaving = NONE
     verge = world.lanes[link.lane].width / 2 + VERGE_M
     astray = math.hypot(vehicle.offset, min(beyond + 1.0, 0.0)) > verge and state.leaving == NONE

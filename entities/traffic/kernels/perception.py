@@ -10,7 +10,19 @@ from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, REMOVED
 from ...motion import BRAKE_LIMIT
 from .navigation import look_ahead
-from .world import PATH_LINKS, PREFETCH_AHEAD, SEES_ROUTE, Row, World, entry, inlined, prefetch, random_bits, seldom
+from .world import (
+    PATH_LINKS,
+    PREFETCH_AHEAD,
+    SEES_ROUTE,
+    Row,
+    World,
+    entry,
+    inlined,
+    is_in_oncoming_lane,
+    prefetch,
+    random_bits,
+    seldom,
+)
 
 LEAST_GAP_M = 0.6  # that the safety layer keeps
 PASSING_LENGTHS = 3.0  # of its own, kept behind something parked so that it can steer round
@@ -86,11 +98,13 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
             at = world.rearmost[world.links[link].lane]
             continue
         node = world.nodes[at]
-        if node.link == link or node.along < min(node.parted, world.links[link].length):
+        is_being_passed = node.wreck and vehicle.pass_offset != 0.0 and ahead == 0 and node.along < vehicle.pass_until
+        if not is_being_passed and (node.link == link or node.along < min(node.parted, world.links[link].length)):
             gap = origin + node.along - node.half_length
             if nearest == np.inf:
                 nearest, lead_speed = gap, node.speed
-            to_pass = node.parked and ahead == 0 and not node.inside and gap < SIGHT_M and _has_neighbour(world, link)
+            to_pass = node.parked and ahead == 0 and not node.inside and gap < SIGHT_M
+            to_pass = to_pass and (node.wreck or _has_neighbour(world, link))
             vehicle.behind_parked |= to_pass
             if gap > matters_within and not to_pass:
                 break
@@ -98,7 +112,7 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
             if node.link == link and not node.changing:
                 break
         at = node.ahead
-    if state.leaving != NONE:
+    if state.leaving != NONE and not is_in_oncoming_lane(world, state):
         room = min(room, _room_in_old_lane(world, index))
     vehicle.room = room
     return nearest, lead_speed

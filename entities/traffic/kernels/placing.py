@@ -7,9 +7,9 @@ import numpy as np
 from ....protocol.observation import STEP_S
 from ....protocol.records import NONE, REMOVED
 from .lane_changes import has_gap
+from .locating import nearest_link, project
 from .movement import follow_lane
 from .navigation import plan
-from .survey import nearest_link, project
 from .world import World, entry
 
 ENTRY = np.dtype(

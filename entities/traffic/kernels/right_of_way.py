@@ -12,8 +12,8 @@ import numpy as np
 from ....protocol.observation import GREEN, RED, STEP_S, YELLOW
 from ....protocol.records import NONE
 from ....scenarios.maps.graph import CAR, STOP
+from .locating import id_of
 from .navigation import plan
-from .survey import id_of
 from .world import IN_CONVOY, PATH_LINKS, Row, World, inlined, seldom
 
 GENTLE_BRAKING = 3.0  # m/s^2, for a line that the agent does not know it must stop at

@@ -6,8 +6,9 @@ from ....protocol.observation import GREEN, STEP_S
 from ....scenarios.maps.graph import RADIUS_PER_METRE
 from .dynamics import speed_to_stop_within
 from .lane_changes import room_to_wait_for_change
+from .passing import PASSING_M_S
 from .right_of_way import FIRM_BRAKING_SHARE, GENTLE_BRAKING, room_to_line
-from .world import Row, World, inlined
+from .world import Row, World, inlined, is_in_oncoming_lane
 
 LAST_MOMENT_SHARE = 0.9  # of its brakes
 GRIP_SHARE = 0.85
@@ -37,6 +38,8 @@ def safe_speed(world: World, index: int, acceleration: float, step: int, tally: 
     allowed = speed_to_stop_within(to_next_line, speed, allowed, FIRM_BRAKING_SHARE * kind.braking)
     if vehicle.route_side:
         allowed = speed_to_stop_within(room_to_wait_for_change(world, state, vehicle), speed, allowed, GENTLE_BRAKING)
+    if is_in_oncoming_lane(world, state):
+        allowed = min(allowed, PASSING_M_S)
 
     point = world.points[vehicle.point]
     to_next_point = world.points[vehicle.point + 1].along - vehicle.along - allowed * STEP_S

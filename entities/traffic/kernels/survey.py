@@ -1,16 +1,12 @@
 """The start of a step: who is on which lane, in what order, and what each signal shows."""
 
-import math
-
 import numpy as np
 
-from ....protocol.dead_reckoning import wrap
 from ....protocol.observation import SIGHT_M
-from ....protocol.records import NONE, OFF_ROAD, PARKED, REMOVED, SIMULATED_HERE
-from ....scenarios.maps.boxes import HEADROOM_M
-from .world import PREFETCH_AHEAD, Row, World, entry, inlined, is_a_body, prefetch, seldom
-
-METRES_PER_RADIAN = 1.5  # how a wrong heading weighs against a wrong place, in finding an entity's link
+from ....protocol.records import NONE, OFF_ROAD, REMOVED
+from .locating import add_node, project
+from .outsiders import add_outsider, mark_trapped
+from .world import PASSING_ZONE_LENGTHS, PREFETCH_AHEAD, World, entry, inlined, is_a_body, is_in_oncoming_lane, prefetch
 
 
 @entry
@@ -18,6 +14,7 @@ def survey(world: World, count: int, step: int) -> None:
     """Lists each lane's vehicles from the rearmost on. The list includes those in the junction at its end."""
     for lane in range(len(world.rearmost)):
         world.rearmost[lane] = NONE
+    spare, has_wrecks = 2 * len(world.states), False
     for index in range(count):
         prefetch(world.states, index + 4 * PREFETCH_AHEAD)
         prefetch(world.links, world.states[min(index + 2 * PREFETCH_AHEAD, count - 1)].link)
@@ -25,102 +22,31 @@ def survey(world: World, count: int, step: int) -> None:
         if 0 <= soon < len(world.links):
             prefetch(world.nodes, world.rearmost[world.links[soon].lane])
         state = world.states[index]
-        world.nodes[index].ahead = NONE
+        world.nodes[index].ahead, world.nodes[index].wreck = NONE, False
         if state.flags & (REMOVED | OFF_ROAD):
             continue
-        if index >= len(world.vehicles) and not (is_a_body(state) and _is_placed(world, state)):
-            continue
-        _add_node(world, index, state, state.link, state.along)
+        if index >= len(world.vehicles):
+            if not is_a_body(state):
+                continue
+            if not (0 <= state.link < len(world.links) and abs(state.along) < 1e6):
+                spare = add_outsider(world, index, spare)
+                has_wrecks |= world.nodes[index].wreck
+                continue
+        add_node(world, index, state, state.link, state.along)
         if 0 <= state.leaving < len(world.lanes):
             old_link = world.lanes[state.leaving].first_link
             shadow = len(world.states) + index
             along, aside, _ = project(world, old_link, state.x, state.y)
-            _add_node(world, shadow, state, old_link, along)
+            add_node(world, shadow, state, old_link, along)
             world.nodes[shadow].claim, world.nodes[shadow].aside = NONE, aside
+            if is_in_oncoming_lane(world, state):
+                world.nodes[shadow].speed, world.nodes[shadow].half_length = 0.0, PASSING_ZONE_LENGTHS * state.length
+    for index in range(len(world.vehicles), count if has_wrecks else 0):
+        if world.nodes[index].wreck:
+            mark_trapped(world, index)
     for signal in range(len(world.signals)):
         if step >= world.lights[signal].changes:
             _update_light(world, signal, step)
-
-
-@inlined
-def _is_placed(world: World, state: Row) -> bool:
-    """Finds the link of an entity whose owner does not know the map."""
-    if 0 <= state.link < len(world.links) and abs(state.along) < 1e6:
-        return True
-    if abs(state.speed) < 0.1 and not state.flags & SIMULATED_HERE:
-        state.flags |= PARKED
-    state.link, _ = nearest_link(world, state)
-    if state.link != NONE:
-        state.along, _, _ = project(world, state.link, state.x, state.y)
-        state.speed *= max(math.cos(state.heading - _heading_at(world, state.link, state.along)), 0.0)
-    return state.link != NONE
-
-
-@inlined
-def _add_node(world: World, index: int, state: Row, link_index: int, along: float) -> None:
-    nodes = world.nodes
-    node, link = nodes[index], world.links[link_index]
-    node.link, node.along, node.parted, node.claim = link_index, along, link.parted, state.claim
-    node.speed, node.heading = state.speed, state.heading
-    node.half_length, node.half_width = state.length / 2, state.width / 2
-    node.inside = along + node.half_length > link.line
-    node.changing, node.parked = state.leaving != NONE, state.flags & PARKED != 0
-    behind, ahead = NONE, world.rearmost[link.lane]
-    while ahead != NONE and (
-        nodes[ahead].along < node.along or (nodes[ahead].along == node.along and id_of(world, ahead) < state.id)
-    ):
-        behind, ahead = ahead, nodes[ahead].ahead
-    node.ahead = ahead
-    if behind == NONE:
-        world.rearmost[link.lane] = index
-    else:
-        nodes[behind].ahead = index
-
-
-@inlined
-def id_of(world: World, node: int) -> int:
-    return world.states[node % len(world.states)].id
-
-
-@seldom
-def project(world: World, link_index: int, x: float, y: float) -> tuple[float, float, int]:
-    """The nearest place on a link: how far along it is, how far from there (x, y) is, and the point before it."""
-    link = world.links[link_index]
-    best_along, least, best_point = 0.0, np.inf, link.first_point
-    for index in range(link.first_point, link.last_point):
-        point = world.points[index]
-        east, north = x - link.x - point.x, y - link.y - point.y
-        forward = min(max(east * point.cos + north * point.sin, 0.0), world.points[index + 1].along - point.along)
-        apart = (east - forward * point.cos) ** 2 + (north - forward * point.sin) ** 2
-        if apart < least:
-            best_along, least, best_point = point.along + forward, apart, index
-    return best_along, math.sqrt(least), best_point
-
-
-@inlined
-def _heading_at(world: World, link_index: int, along: float) -> float:
-    link = world.links[link_index]
-    index = link.first_point
-    while index + 1 < link.last_point and world.points[index + 1].along <= along:
-        index += 1
-    return world.points[index].heading
-
-
-@seldom
-def nearest_link(world: World, state: Row) -> tuple[int, float]:
-    """The link that a body stands in the way on, if any, and how badly it fits there, in metres."""
-    best, least = NONE, np.inf
-    for index in range(len(world.links)):
-        link = world.links[index]
-        if (state.x - link.x) ** 2 + (state.y - link.y) ** 2 > (link.length + 25.0) ** 2:
-            continue
-        along, apart, at = project(world, index, state.x, state.y)
-        point = world.points[at]
-        level = abs(state.z - point.z - point.grade * (along - point.along)) < HEADROOM_M
-        misfit = apart + METRES_PER_RADIAN * abs(wrap(state.heading - point.heading))
-        if level and apart < (world.lanes[link.lane].width + state.width) / 2 and misfit < least:
-            best, least = index, misfit
-    return best, least
 
 
 @inlined

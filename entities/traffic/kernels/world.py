@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 from ....protocol.counters import Counters
 from ....protocol.jit import Function, keep_on_disk
+from ....protocol.records import NONE
 from ....scenarios.maps.graph import record
 
 Row = Any  # one record of a structured array, whose fields compiled code reads as attributes
@@ -21,6 +22,9 @@ Table = Any  # an array of them, or of plain numbers
 
 PREFETCH_AHEAD = 8  # vehicles
 PATH_LINKS = 8  # planned ahead; no lane is shorter than 10 m, so these reach as far as a driver sees
+SPARE_NODES = 4096  # and two for each state: for the other links that outside entities are in the way on
+PULLING_OUT_LENGTHS = 2.8  # of its own, that a vehicle needs behind a wreck
+PASSING_ZONE_LENGTHS = 20.0  # of its own: so much of the oncoming lane is kept clear for one that passes a wreck
 
 # The bits of a vehicle's mode.
 GUARDED = 1  # the safety layer is on
@@ -46,6 +50,7 @@ VEHICLE = np.dtype(
         *((name, "f4") for name in ("light_at", "turn_at", "turn_angle", "next_line_at", "leave_at")),  # as `along`
         *((name, "f4") for name in ("offset", "heading_error")),  # from its lane's centre line, left positive
         ("room", "f4"),  # m that it could go before touching anyone, if they all braked as hard as they can
+        *((name, "f4") for name in ("pass_offset", "pass_until")),  # to keep while it passes a wreck, and how far
         *((name, "f4") for name in ("ordered_speed", "speed_cap", "cap_braking")),
         *((name, "i2") for name in ("standing", "giving_way", "shut_out", "waiting_to_change", "idle")),  # steps
         *((name, "i1") for name in ("kind", "mode", "granted", "route_side", "behind_parked")),  # left is 1, right -1
@@ -56,7 +61,7 @@ NODE = record(
     integers="ahead link claim",  # the next node along the lane, or -1
     reals="along speed half_length half_width heading parted aside",  # aside: m from a lane that it is leaving
 )
-NODE = np.dtype([*NODE.descr, *((name, "?") for name in ("inside", "changing", "parked"))], align=True)
+NODE = np.dtype([*NODE.descr, *((name, "?") for name in ("inside", "changing", "parked", "wreck"))], align=True)
 LIGHT = record(integers="state changed changes fired")  # the rest are steps
 TALLY = np.dtype([(field.name, "i8") for field in fields(Counters)])
 
@@ -72,11 +77,12 @@ class World(NamedTuple):
     phases: Table
     goals: Table  # these two are from scenarios.routes
     approaches: Table
+    atlas: Table  # see atlas.py
     kinds: Table
     lights: Table  # one for each signal
     vehicles: Table  # what only the owner knows of each own vehicle
     states: Table  # the own vehicles, then everybody else
-    nodes: Table  # one for each state, then one more for each, in the lane that it is leaving
+    nodes: Table  # one for each state, one more for each in the lane that it is leaving, then spare ones
     rearmost: Table  # each lane's first node, or -1
     seed: int
     settle_steps: int  # after which whatever others did in a step has been heard
@@ -134,6 +140,11 @@ def is_a_body(state: Row) -> bool:
     """Another federate may publish anything. What no body on the map could be is ignored."""
     has_size = 0.0 <= state.length < 1000.0 and 0.0 <= state.width < 1000.0
     return has_size and abs(state.x) + abs(state.y) + abs(state.heading) + 1e4 * abs(state.speed) < 4e6
+
+
+@inlined
+def is_in_oncoming_lane(world: World, state: Row) -> bool:
+    return state.leaving != NONE and world.lanes[state.leaving].road != world.lanes[world.links[state.link].lane].road
 
 
 @inlined
