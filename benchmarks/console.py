@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Page, expect, sync_playwright
 
-SCENE_S = 6
-CLICKS = 30
+SCENE_S = 5
+CLICKS = 20
 RESETS = 3
 WAIT_MS = 400_000  # the first exercise also compiles the kernels
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -89,8 +89,15 @@ def show(what: str, milliseconds: Sequence[float], more: str = "") -> None:
 
 
 def watch(page: Page, what: str, pans: bool = False) -> None:
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     intervals, bytes_a_second = page.evaluate(WATCH, [SCENE_S, pans])
-    show(f"Frame interval: {what}", intervals, f"{bytes_a_second / 1e6:.2f} MB/s to the page")
+    busy_s = next(
+        each["value"] for each in tools.send("Performance.getMetrics")["metrics"] if each["name"] == "TaskDuration"
+    )
+    tools.detach()
+    costs = f"{1000 * busy_s / len(intervals):.1f} ms of CPU a frame, {bytes_a_second / 1e6:.2f} MB/s"
+    show(f"Frame interval: {what}", intervals, costs)
 
 
 def time_selection(page: Page, share: float) -> float:

@@ -169,7 +169,7 @@ class Console(Federate):
         if kind == "view":
             view = View.model_validate(message)
             viewer = self._viewers.setdefault(page, Viewer(page, view))
-            viewer.view, viewer.due_at = view, 0.0
+            viewer.view, viewer.due_at, self._frame_at, self._has_news = view, 0.0, 0.0, True
         elif kind == "bookmark":
             wish = _Bookmark.model_validate(message)
             self.publish(EVENTS, event := bookmark(self.time, wish.text, wish.entity, wish.place))
@@ -219,9 +219,9 @@ class Console(Federate):
         self.server.retain("signals", **signal_fields(self.objects(SIGNALS)))
         states = self.objects(ENTITIES)
         for viewer in self._viewers.values():
+            self._picture.show_selected(viewer, states, playing)
             if now >= viewer.due_at:
                 self._picture.show_entities(viewer, states, playing, float(not self._is_still), now)
-            self._picture.show_selected(viewer, states, playing)
 
 
 def _command(message: Message) -> Command:

@@ -8,7 +8,7 @@ const LIGHT_COLOURS = ["#2fd27a", "#ffc93c", "#ff4d4d"];
 const [INK, GRID, PAPER, ACCENT, WRECK] = ["#10161e", "#161e28", "#e7edf4", "#4cb2ff", "#6d6470"];
 const [PERSON, TRACKED, TRUCK, OTHER] = ["person", "tracked", "truck", "other"].map((name) => SHAPES.indexOf(name));
 const STOP_LINES_FROM = 0.35; // pixels a metre
-const BODIES_FROM = 2.2;
+const BODIES_FROM = 1.8;
 const MOST_ARROWS = 1500; // more entities in view than this are dots
 const MARGIN_PX = 60;
 export const FLASH_MS = 2500;

@@ -18,7 +18,10 @@ const FLASH_LIMIT = 100;
 
 export class MapView {
   isFollowing = false;
-  placing = new Placing(() => (this.#isStale = true));
+  placing = new Placing(() => {
+    if (this.placing.isActive) this.setFollowing(false); // or the map would slide under the pointer
+    this.#isStale = true;
+  });
   camera = new Camera(byId("map"), {
     onPan: () => this.setFollowing(false),
     onClick: (place) => this.#click(place),
@@ -47,7 +50,6 @@ export class MapView {
       this.#traffic.hear(states, (this.#heardAt = performance.now()));
       this.#regroup();
     });
-    exercise.on("signals", () => (this.#isStale = true));
     exercise.on("happened", ({ marks }) => this.flash(marks));
     exercise.on("open select", () => {
       [this.#asked, this.#isStale] = [null, true];
