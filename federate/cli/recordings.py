@@ -124,7 +124,7 @@ def replay(
     world = load_scenario(scenario) if scenario else None
     if join:
         with visit(join, "replay") as visitor:
-            world = Scenario.from_json(visitor.scenario, join)
+            world = Scenario.from_json(visitor.scenario, f"the scenario at {join}")
     with as_recording(file, world) as path:
         programme = validate(Programme, choices | {"path": str(path)}, "options")
         if join:
@@ -137,7 +137,7 @@ def replay(
         playing = "playing {} from {:.1f} s to {:.1f} s".format(
             file, *(step * STEP_S for step in programme.span(recording))
         )
-        stage = stage_for(world or Scenario.from_json(recording.scenario, file), file.name)
+        stage = stage_for(world or Scenario.from_json(recording.scenario, f"the scenario in {file}"), file.name)
         summary = run_exercise(
             stage.model_copy(update={"dis": gateway}),
             record=record_to,

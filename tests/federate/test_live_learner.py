@@ -77,8 +77,9 @@ def test_versions_are_learned_reported_and_fetched_as_more_driving_arrives(feder
         assert len({share for state, share in seat.states if state == progress.LEARNING}) > 1
 
         assert instructor.ask(Reset()).done
-        while seat.run_number < 2:
-            time.sleep(0.02)
+    while seat.run_number < 2:
+        time.sleep(0.02)
+    with Federate(seat.address, "instructor-2") as instructor:
         seat.unsent.append(driven[900:1500])
         seat.sees("driven_s", *range(int(seat.shown["driven_s"]) + 5, 151))
         assert instructor.ask(Learn(entity=1)).done
