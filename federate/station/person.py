@@ -88,8 +88,9 @@ class PersonStation(Station[Cab]):
             cab.skip_to(self.now - 1)
         super().step()
         for seen in cab.observations[is_driven(cab.observations)]:
-            self._coverage.add(seen)
             self._has_driven = True
+            if not cab.off_road:
+                self._coverage.add(seen)
         if study := self._booking.study:
             self._mark_part(study)
         self._store_frames()

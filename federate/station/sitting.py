@@ -9,11 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...learner.study.recordings import attempt_in
 from ...protocol.documents import validate
 from ...protocol.errors import InputError, SafsimError
 from ...protocol.files import check_output, file_stems, numbered
 from ...scenarios import Scenario
+from ...scenarios.maps.graph import Network
+from ...scenarios.network import build_network
 from ...scenarios.study_files import load_parts
 from ..base import Federate
 from ..cli.joining import guest_name, visit
@@ -83,6 +87,8 @@ class Sitting:
         """With the person in its first seat, who is the one to say when it ends."""
         first, *others = [each.model_dump() for each in scenario.operators] or [{}]
         first |= {"name": driver} | ({"vehicle": self.vehicle} if self.vehicle else {})
+        if not first.get("route") and not scenario.map.roads:
+            first["route"] = [_middle_of(build_network(scenario))]
         changes = {"operators": [first, *others], "ends_with_operators": False}
         return validate(Scenario, scenario.model_dump() | changes, scenario.source)
 
@@ -132,6 +138,14 @@ def _beside(federate: Federate) -> Iterator[None]:
             with contextlib.suppress(KeyboardInterrupt):
                 running.exception()  # waits for it
             running.result()
+
+
+def _middle_of(network: Network) -> list[float]:
+    """The start of a lane near the middle of a town, and long enough to get going on."""
+    starts = network.links[network.lanes["first_link"]]
+    remoteness = np.hypot(starts["x"] - starts["x"].mean(), starts["y"] - starts["y"].mean())
+    best = starts[np.argmin(remoteness - 3 * starts["line"].clip(max=150))]
+    return [float(best["x"]), float(best["y"])]
 
 
 def _unused_driver(folder: Path) -> str:

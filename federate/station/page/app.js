@@ -122,7 +122,8 @@ const actions = {
 const SHORTCUTS = { KeyC: "chase", KeyP: "pause", Escape: "pause", KeyH: "hand-back", KeyR: "recover" };
 
 for (const button of document.querySelectorAll("header button")) button.onclick = actions[button.id];
-addEventListener("click", ({ target, detail }) => detail && target.closest("button, summary")?.blur()); // so that Space brakes
+// A clicked button does not keep the focus, so that Space goes on braking.
+addEventListener("mousedown", (event) => event.target.closest("button, summary") && event.preventDefault());
 addEventListener("keydown", (event) => {
   const isForPage = event.repeat || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
   if (!isForPage) actions[SHORTCUTS[event.code]]?.();

@@ -13,6 +13,7 @@ export const byId = (id) => document.getElementById(id);
 export const titleOf = ({ name }) => name[0].toUpperCase() + name.slice(1).replaceAll("-", " ");
 
 let dialTop = 1; // m/s
+let hasOpenedCoverage = false; // once, in a study; after that it is the driver's to close
 
 export function showSpeed(speed) {
   setText(byId("speed"), String(Math.round(speed * KMH)));
@@ -31,6 +32,7 @@ export function showSeat({ driver, title, parts, part, borrowed, vehicle }) {
   setText(byId("title"), borrowed ? `${title}, in entity ${borrowed}` : parts ? "" : title);
   const step = (each, at) => element(each.completed ? "li.completed" : "li", { ariaCurrent: at === part ? "step" : null }, titleOf(each));
   byId("parts").replaceChildren(...(parts ?? []).map(step));
+  if (parts && !hasOpenedCoverage) byId("covered").open = hasOpenedCoverage = true;
   byId("hand-back").hidden = !borrowed;
   dialTop = Math.min(vehicle.top_speed, 120 / KMH);
 }

@@ -84,7 +84,7 @@ function person(mesh) {
 export const VEHICLES = {
   car: { length: 4.5, width: 1.8, eye: [0, 0.17, 1.3], mesh: built(car) },
   truck: { length: 8, width: 2.4, eye: [0.3, 0.2, 2.4], mesh: built(truck) },
-  tracked: { length: 7.9, width: 3.66, eye: [-0.02, 0, 3.1], mesh: built(tracked) },
+  tracked: { length: 7.9, width: 3.66, eye: [-0.2, 0, 3.05], mesh: built(tracked) },
   person: { length: 0.5, width: 0.5, eye: [0, 0, 1.7], mesh: built(person) },
   other: { length: 1, width: 1, eye: [0, 0, 2.4], mesh: built((mesh) => mesh.box(-0.5, 0.5, -0.5, 0.5, 0, 2, FULL, PAINTED)) },
 };

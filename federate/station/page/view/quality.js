@@ -9,7 +9,7 @@ const LEVELS = [
 ];
 const WITHOUT_GPU = 2;
 const SLOW_FRAME_MS = 40;
-const JUDGED_OVER_MS = 1500;
+const JUDGED_OVER_MS = 1000;
 
 export class Quality {
   sharpest = false; // whatever it costs
@@ -25,9 +25,10 @@ export class Quality {
     if (this.sharpest) return;
     const intervals = this.#intervals;
     intervals.push(intervalMs);
-    if (intervals.length < 5 || intervals.reduce((sum, each) => sum + each) < JUDGED_OVER_MS) return;
+    if (intervals.length < 3 || intervals.reduce((sum, each) => sum + each) < JUDGED_OVER_MS) return;
     const median = intervals.sort((a, b) => a - b)[intervals.length >> 1];
-    if (median > SLOW_FRAME_MS) this.#level = Math.min(this.#level + 1, LEVELS.length - 1);
+    const drop = Math.max(Math.ceil(Math.log2(median / SLOW_FRAME_MS)), 0); // each level about halves the work
+    this.#level = Math.min(this.#level + drop, LEVELS.length - 1);
     intervals.length = 0;
   }
 

@@ -4,6 +4,8 @@ import { Mesh, SKY, UNLIT, disc, mix, panel, rectangle, rgb, ring, shade } from 
 import { HAZE, RANGE_M, SUN } from "./painter.js";
 import { PAVEMENT_M, STEEL, isTrack } from "./streets.js";
 
+export const MEADOW_M = 120;
+
 const PLOT_M = 18;
 const DISTRICT_M = 260;
 const STOREY_M = 3.2;
@@ -133,6 +135,16 @@ export function backdrop() {
   }
   const ground = [0, 40, 100, 180, 280, RANGE_M].map((radius) => ring(0, 0, 0, radius, SIDES));
   ground.slice(1).forEach((outer, at) => between(ground[at], outer, GRASS, GRASS, UNLIT));
+  return mesh;
+}
+
+/** Patches in the grass, over a square that is repeated, so that motion shows away from the roads too. */
+export function meadow() {
+  const [mesh, roll] = [new Mesh(), dice(3, 4)];
+  for (let patch = 0; patch < 90; patch++) {
+    const outline = ring(MEADOW_M * (roll() - 0.5), MEADOW_M * (roll() - 0.5), 0, 1 + 4 * roll() ** 2, 5, roll());
+    mesh.face(outline, shade(GRASS, 0.93 + 0.13 * roll()), UNLIT);
+  }
   return mesh;
 }
 

@@ -5,7 +5,7 @@ import { rgb } from "./mesh.js";
 import { CHEVRON, COCKPIT, SIGNAL_HEAD, VEHICLES } from "./models.js";
 import { Painter } from "./painter.js";
 import { Quality } from "./quality.js";
-import { backdrop } from "./scenery.js";
+import { MEADOW_M, backdrop, meadow } from "./scenery.js";
 import { Town } from "./town.js";
 
 const PAINTS = [0xd9dde2, 0x2f3640, 0xb6352f, 0x2c5fa8, 0x8d959e, 0xf0f0ec, 0x2f7561, 0xd9a332].map(rgb);
@@ -34,7 +34,7 @@ export class View {
   constructor(gl) {
     this.quality = new Quality(gl);
     this.#painter = new Painter(gl);
-    const meshes = { backdrop: backdrop(), cockpit: COCKPIT, signal: SIGNAL_HEAD, chevron: CHEVRON };
+    const meshes = { backdrop: backdrop(), meadow: meadow(), cockpit: COCKPIT, signal: SIGNAL_HEAD, chevron: CHEVRON };
     for (const shape of SHAPES) meshes[shape] = VEHICLES[shape].mesh;
     this.#models = Object.fromEntries(Object.entries(meshes).map(([name, mesh]) => [name, this.#painter.model(mesh)]));
   }
@@ -51,8 +51,7 @@ export class View {
     this.quality.noteFrame(intervalMs);
     const camera = this.#camera(own, 1 - Math.exp(-intervalMs / 250));
     painter.begin(camera, ...this.quality.picture);
-    models.backdrop.add([camera.eye[0], camera.eye[1], own.z[0] - 0.1]).draw();
-    painter.endBackdrop();
+    this.#drawBackdrop(camera.eye[0], camera.eye[1], own.z[0] - 0.1);
 
     const lamps = Math.floor(now / BLINK_MS) % 2 ? BRAKE_LIGHTS : 0xff;
     const paint = FORCE_PAINTS[own.states.force[0]] ?? OWN_PAINT;
@@ -81,6 +80,16 @@ export class View {
     const [ahead, aside, up] = VEHICLES[SHAPES[shape[0]]].eye;
     const eye = from(ahead * length[0], -this.#town.kerbSide * aside * width[0], up);
     return { eye, seat: from(ahead * length[0], 0, up), heading, pitch: pitch[0] + this.#dive, spread };
+  }
+
+  /** The ground is level with the driver's road, and hides nothing, so it serves for hills and bridges too. */
+  #drawBackdrop(x, y, z) {
+    const { backdrop, meadow } = this.#models;
+    backdrop.add([x, y, z]).draw();
+    const squares = (middle) => [-1, 0, 1].map((offset) => (Math.round(middle / MEADOW_M) + offset) * MEADOW_M);
+    for (const east of squares(x)) for (const north of squares(y)) meadow.add([east, north, z]);
+    meadow.draw();
+    this.#painter.endBackdrop();
   }
 
   #addVehicle({ x, y, z, heading, states }, row, paint, lamps) {
