@@ -44,7 +44,7 @@ class Run:
         self.recording = folder / "a.mcap"
         options = ["--federates", 2, "--record", self.recording, "--no-browser", "--json"]
         self.command = start("run", "a.toml", *options, *["--lockstep"] * lockstep)
-        self.until(lambda health: health.step > 15 and all(each.ready for each in health.federates), 400)
+        self.until(lambda health: health.step > 15 and sum(not each.ready for each in health.federates) == 1, 400)
         self.pids = set(self.processes())
 
     def processes(self):
