@@ -1,6 +1,7 @@
 """What a recording lacks, and the ledger that keeps its observations from being doubled."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -14,13 +15,19 @@ class Gap(NamedTuple):
     """Something is missing from between two times."""
 
     after_s: float
-    before_s: float
+    before_s: float  # infinite if the recording was cut short
     sender: str = ""  # whose, or everybody's
     count: int = 0  # how many observations or messages; 0 if no recorder was there to count
     stream: int = 0  # of the observations; 0 for a gap in all other classes
     first: int = 0  # the number in that stream of the first that is missing
 
+    @property
+    def is_open(self) -> bool:
+        return self.before_s == math.inf
+
     def __str__(self) -> str:
+        if self.is_open:
+            return f"it was cut short at {self.after_s:.1f} s, and has no states or events after that"
         when = f"between {self.after_s:.1f} s and {self.before_s:.1f} s"
         if self.stream:
             return f"{self.count:,} of {self.sender}'s observations are missing {when}"

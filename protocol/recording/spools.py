@@ -1,5 +1,6 @@
 """Spool files hold observations that no recorder confirmed. They are recordings, and can be taken into theirs."""
 
+import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -75,9 +76,8 @@ def recover(path: Path, others: Sequence[Path] = ()) -> int:
             for (federate, _), operator in source.seats.items():
                 writer.add_operator(operator, federate)
             added += sum(writer.write(OBSERVATIONS.name, batch) for batch in source.batches(OBSERVATIONS.name))
-        known_through, last_step = writer.last_step or 0, max((source.last_step for source in sources), default=0)
-        if not recording.whole and last_step > known_through:
-            writer.add_gap(Gap(known_through * STEP_S, (last_step + 1) * STEP_S))
+        if not recording.whole or any(gap.is_open for gap in recording.gaps):  # its index must not hide that
+            writer.add_gap(Gap((writer.last_step or 0) * STEP_S, math.inf))
     for spool in spools:
         spool.unlink()
     return added

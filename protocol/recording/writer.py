@@ -64,7 +64,7 @@ class RecordingWriter:
         self._first_step: int | None = None
         self._seats: set[tuple[str, int]] = set()
         self._ledger = Ledger()
-        self._stated: set[Gap] = set()  # the gaps in observations that the file states
+        self._stated: set[Gap] = set()  # those of the file's gaps that further writing may fill
         self._chunks: defaultdict[int, _Chunk] = defaultdict(_Chunk)
         self._parts: list[bytes] = []  # other records that wait for the next commit
         self._closed = False
@@ -150,7 +150,7 @@ class RecordingWriter:
     def _continue(self) -> None:
         before = Recording(self.path)
         self._channels, self._seats = before.channels, set(before.seats)
-        self._stated = {gap for gap in before.gaps if gap.stream}
+        self._stated = {gap for gap in before.gaps if gap.stream or gap.is_open}
         self._first_step = before.first_step
         self.last_step = max(before.last_step_of(topic) for topic in before.channels if topic != OBSERVATIONS.name)
         for batch in before.batches(OBSERVATIONS.name):

@@ -267,6 +267,21 @@ def test_a_gap_is_stated_exactly_until_spool_files_fill_it(tmp_path):
     assert (spool.exists(), stranger.exists(), elsewhere.exists()) == (False, True, True)
 
 
+def test_a_recovered_recording_still_says_that_it_was_cut_short_until_it_is_continued(tmp_path):
+    path = tmp_path / "a.mcap"
+    with RecordingWriter(tmp_path / "live.mcap", "{}", exercise=9) as writer:
+        writer.write("entity_state", Batch(12, np.zeros(1, ENTITY_STATE)))
+        writer.sync()
+        path.write_bytes(writer.path.read_bytes())
+    for stop in (20, 30):
+        write_spool(tmp_path, "{}", 9, [], observed(0, stop))
+        recover(path)
+        assert Recording(path).whole and sequences(path) == list(range(stop))
+        assert shortcomings(Recording(path)) == ["it was cut short at 1.2 s, and has no states or events after that"]
+    RecordingWriter(path, "{}", exercise=9).close()
+    assert Recording(path).gaps == []
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 @pytest.mark.parametrize("limit", [20_000, 20_170])
 def test_a_write_that_finds_no_room_leaves_the_file_as_it_was_last_synced(tmp_path, limit):
