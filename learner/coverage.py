@@ -95,7 +95,7 @@ class Coverage:
         self.counts = dict.fromkeys(GOALS, 0.0)
         self._limits: set[float] = set()
         self._before: np.void | None = None
-        self._moved = False  # since the last stop that was counted
+        self._driven_m = 0.0  # since the last stop that was counted
 
     def add(self, seen: np.void) -> None:
         """The next observation of the driver's own driving."""
@@ -103,15 +103,15 @@ class Coverage:
         speed, light, to_light = seen["speed"], seen["light_state"], seen["light_distance"]
         follows = seen["lead_gap"] < max(FOLLOWING_GAP_M, FOLLOWING_GAP_S * speed)
         if speed > STANDING:
-            self._moved = True
+            self._driven_m += speed * STEP_S
             self._limits.add(round(float(seen["speed_limit"]), 1))
             counts["limits"] = len(self._limits)
             if follows:
                 counts["following"] += STEP_S
             elif np.isnan(to_light) and np.isnan(seen["turn_distance"]):
                 counts["open_road"] += STEP_S
-        elif self._moved and (follows or (light == RED and to_light < STOP_ZONE_M)):
-            self._moved = False
+        elif self._driven_m > STOP_ZONE_M and (follows or (light == RED and to_light < STOP_ZONE_M)):
+            self._driven_m = 0.0  # creeping up to the same light, or in the same queue, is no new stop
             counts["queue" if follows and not to_light < seen["lead_gap"] else "red"] += 1
         if before is not None:
             counts["turns"] += _has_passed(before["turn_distance"], seen["turn_distance"])

@@ -66,7 +66,8 @@ class Sitting:
         station.spool_folder = self._folder
         with contextlib.ExitStack() as stack:
             if self.record or not is_recorded:
-                path = self.record or numbered("drive", ".mcap")
+                # Named after the driver, as several stations may join at one moment from one folder.
+                path = self.record or numbered(file_stems([booking.driver])[0], ".mcap")
                 check_output(path, self.overwrite)
                 name, note = guest_name("recorder"), self._note_recording
                 stack.enter_context(_beside(Recorder(address, path, self.overwrite, name=name, on_file=note)))

@@ -195,6 +195,10 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
     page = browser.open("about:blank", **SMALL)
     page.add_init_script(KEEP_SOCKETS)
     page.goto(url := command.page_url("station"))
+    assert page.request.get(url.partition("?")[0]).status == 403
+    until(page, lambda now: now["driver"] is None)
+    page.evaluate("""() => ["controls", "frames", "calibrate", "drivePart", "unheard of"].forEach((kind) =>
+        link.send(JSON.stringify({ kind, throttle: 9, brake: 0, steering: null, part: -1, calibration: [] })))""")
     hide = "(value) => Object.defineProperty(document, 'hidden', { value, configurable: true })"
     places = []
     for leave in (
@@ -215,7 +219,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
 
     log = Recording(tmp_path / "drive-001.mcap").observations()
     assert np.array_equal(log["sequence"], np.arange(len(log))) and log["x"][-1] == pytest.approx(places[-1], abs=0.01)
-    assert stretches(tmp_path / "drive-001.mcap").count(True) >= 5
+    assert stretches(tmp_path / "drive-001.mcap").count(True) >= 5 and np.nanmax(log["throttle"]) <= 1
     assert log["speed"][is_driven(log)].max() > 3.5 and np.diff(log["speed"])[is_driven(log)[:-1]].min() > -0.04
 
 
@@ -271,8 +275,8 @@ def test_a_saf_vehicle_is_taken_over_and_handed_back_and_a_reset_starts_afresh(s
         instructor.ask(Reset())
     until(page, lambda now: now["id"] != "1000" and now["secondsToEnd"] > own["secondsToEnd"] - 3)
     speed_up(page)
-    assert command.interrupt().stdout.splitlines() == [f"Recorded in drive-{end}.mcap" for end in ("001", "001-002")]
-    assert all(True in stretches(path) for path in tmp_path.glob("drive-*.mcap"))
+    assert command.interrupt().stdout.splitlines() == [f"Recorded in Anna-{end}.mcap" for end in ("001", "001-002")]
+    assert all(True in stretches(path) for path in tmp_path.glob("Anna-*.mcap"))
 
 
 def test_a_study_guides_the_driver_through_its_parts_and_one_is_redone(station, browser, tmp_path):
