@@ -10,7 +10,7 @@ from ...protocol.classes import ENTITIES, EVENTS, Batch, RecordClass
 from ...protocol.errors import SafsimError
 from ...protocol.messages import Acknowledge, Command, Learn, Status
 from ...protocol.observation import STEP_S
-from ...protocol.progress import DONE, FAILED, LEARNERS, REPLAYS
+from ...protocol.progress import FAILED, LEARNERS, REPLAYS
 from ...scenarios import Scenario
 from ..base import Federate
 from ..web.views import in_order_of_id
@@ -45,11 +45,10 @@ class Errand(Federate):
         self._replies[answer.request] = answer
 
     def restarted(self) -> None:
-        self._replies |= {
-            request: Acknowledge(request=request, done=False, reason="the exercise was reset first")
-            for request, answer in self._replies.items()
-            if answer is None
-        }
+        raise SafsimError("the exercise was reset first")
+
+    def rejoined(self) -> None:
+        raise SafsimError("this command lost touch with the exercise")
 
     def step(self) -> None:
         self.idle()
@@ -66,7 +65,7 @@ class Errand(Federate):
         self, script: Script[Result], publishes: Sequence[RecordClass] = (), subscribes: Sequence[RecordClass] = ()
     ) -> Result:
         self.publishes, self.subscribes, self._script = publishes, subscribes, script
-        self._replies: dict[int, Acknowledge | None] = {}
+        self._replies: dict[int, Acknowledge] = {}
         self._heard_from: set[str] = set()
         self._results: list[Any] = []
         self.run()
@@ -76,10 +75,8 @@ class Errand(Federate):
 
     def _give(self, command: Command) -> Script[Acknowledge]:
         request = self.send(command)
-        self._replies[request] = None
-        while (answer := self._replies[request]) is None:
+        while (answer := self._replies.pop(request, None)) is None:
             yield
-        del self._replies[request]
         if not answer.done:
             raise SafsimError(answer.reason)
         return answer
@@ -125,21 +122,20 @@ class Errand(Federate):
     def _learn(self, entity: int, on_progress: Callable[[float, str], None]) -> Script[tuple[int, str]]:
         yield from self._hear_everyone(LEARNERS)
         before = self._progress(entity)
+        newest = 0 if before is None else before["version"]
+        shows_old_failure = before is not None and before["state"] == FAILED
         yield from self._give(Learn(entity=entity))
-        has_begun, deadline = False, time.monotonic() + HEARING_S
-        while (record := self._progress(entity)) is not None or time.monotonic() < deadline:
-            if record is not None:
+        while any(LEARNERS.name in member.publishes for member in self.members):
+            if (record := self._progress(entity)) is not None:
                 text = record["text"].decode(errors="ignore")
-                if record["state"] == DONE and (before is None or record["version"] > before["version"]):
+                if record["version"] > newest:
                     return int(record["version"]), text
-                # An earlier failure still shows until the learner's next update.
-                has_begun |= record["state"] != FAILED or time.monotonic() > deadline
-                if record["state"] == FAILED and has_begun:
+                shows_old_failure &= record["state"] == FAILED
+                if record["state"] == FAILED and not shows_old_failure:
                     raise SafsimError(text)
                 on_progress(float(record["share"]), text)
-                deadline = time.monotonic() + HEARING_S if has_begun else deadline
             yield
-        raise SafsimError("the learner no longer follows that driver")
+        raise SafsimError("the learner has left the exercise")
 
     def _progress(self, entity: int) -> np.void | None:
         records = self.objects(LEARNERS)

@@ -9,7 +9,8 @@ const DIS_BASE = 1n << 48n; // as in protocol/dis/ids.py
 const DIS_SHIFTS = [32n, 16n, 0n];
 
 export const byId = (id) => document.getElementById(id);
-export const count = (number, noun, nouns = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : nouns}`;
+export const count = (number, noun, nouns = `${noun}s`) =>
+  `${number.toLocaleString("en")} ${number === 1 ? noun : nouns}`;
 
 export class Exercise {
   selected = null; // an entity's id, as a string
@@ -91,7 +92,8 @@ export class Exercise {
     if (operator) return operator.id;
     if (!/^(\d{1,18}|\d{1,5}:\d{1,5}:\d{1,5})$/.test(text)) return null;
     const parts = text.split(":").map(BigInt);
-    const number = parts.length === 1 ? parts[0] : parts.reduce((sum, part, at) => sum + (part << DIS_SHIFTS[at]), DIS_BASE);
+    const number =
+      parts.length === 1 ? parts[0] : parts.reduce((sum, part, at) => sum + (part << DIS_SHIFTS[at]), DIS_BASE);
     const offset = BigInt(this.replay?.idOffset ?? 0);
     return String(number < offset ? number + offset : number);
   }

@@ -70,7 +70,8 @@ export class Roads {
   draw(context, [west, south, east, north], pixelsPerMetre) {
     const margin = this.#widest;
     const tiles = [...this.#tiles.values()].filter(
-      ({ box }) => box[0] < east + margin && box[2] > west - margin && box[1] < north + margin && box[3] > south - margin,
+      ({ box }) =>
+        box[0] < east + margin && box[2] > west - margin && box[1] < north + margin && box[3] > south - margin,
     );
     const pixel = 1 / pixelsPerMetre;
     const stroke = (path, width) => {

@@ -3,8 +3,17 @@
 import { element } from "./dom.js";
 
 const ARRAYS = {
-  b1: Uint8Array, u1: Uint8Array, i1: Int8Array, u2: Uint16Array, i2: Int16Array, u4: Uint32Array, i4: Int32Array,
-  u8: BigUint64Array, i8: BigInt64Array, f4: Float32Array, f8: Float64Array,
+  b1: Uint8Array,
+  u1: Uint8Array,
+  i1: Int8Array,
+  u2: Uint16Array,
+  i2: Int16Array,
+  u4: Uint32Array,
+  i4: Int32Array,
+  u8: BigUint64Array,
+  i8: BigInt64Array,
+  f4: Float32Array,
+  f8: Float64Array,
 };
 const ALIGNMENT = 8;
 const LENGTH_BYTES = 4;
@@ -67,7 +76,8 @@ export class Socket {
 
   /** Gives the fields of the reply, or throws a Refusal. */
   async ask(kind, fields = {}) {
-    if (!this.connected) throw new Refusal(this.ended ? "The exercise has ended." : "There is no link to the exercise.");
+    if (!this.connected)
+      throw new Refusal(this.ended ? "The exercise has ended." : "There is no link to the exercise.");
     const request = ++this.#requests;
     this.send(kind, { ...fields, request });
     return new Promise((resolve, reject) => this.#asked.set(request, { resolve, reject }));
@@ -98,7 +108,9 @@ export class Socket {
   }
 
   #lose() {
-    this.#banner.textContent = this.ended ? "The exercise has ended." : "The link to the exercise is lost. Trying again…";
+    this.#banner.textContent = this.ended
+      ? "The exercise has ended."
+      : "The link to the exercise is lost. Trying again…";
     this.#banner.classList.toggle("lost", !this.ended);
     this.#banner.hidden = false;
     const refusal = this.ended ? "The exercise has ended." : "The link was lost before the exercise answered.";

@@ -71,7 +71,11 @@ export class Camera {
 
   fit([west, south, east, north]) {
     const room = (pixels, metres) => Math.max(pixels - 2 * FIT_MARGIN_PX, FIT_MARGIN_PX) / Math.max(metres, 50);
-    this.moveTo((west + east) / 2, (south + north) / 2, Math.min(room(this.width, east - west), room(this.height, north - south)));
+    this.moveTo(
+      (west + east) / 2,
+      (south + north) / 2,
+      Math.min(room(this.width, east - west), room(this.height, north - south)),
+    );
   }
 
   /** The place under that pixel stays there. */

@@ -3,7 +3,13 @@
 import { element, setText } from "/web/dom.js";
 import { OPERATORS, OUTSIDE, byId, count } from "../exercise.js";
 
-export const MARK_COLOURS = { bookmark: "#4cb2ff", collision: "#ff6b6b", fire: "#ffc24b", detonation: "#ff8f3d", gap: "#94a2b4" };
+export const MARK_COLOURS = {
+  bookmark: "#4cb2ff",
+  collision: "#ff6b6b",
+  fire: "#ffc24b",
+  detonation: "#ff8f3d",
+  gap: "#94a2b4",
+};
 
 const PALETTE = ["#5ab0ff", "#ffb454", "#c792ff", "#4fd6be", "#ff8fb1", "#c3e05a", "#8c9bff", "#e0a080", "#62d4f5"];
 const FIXED = { [OUTSIDE]: "#ff5fd2", [OPERATORS]: "#ffffff" };
@@ -89,7 +95,12 @@ export class Colours {
     const rows = [...entries.values()]
       .sort((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }))
       .map(({ name, colour, number }) =>
-        element("div.row", dot(colour), element("span.grow", { title: name }, name), element("span.muted", number.toLocaleString("en"))),
+        element(
+          "div.row",
+          dot(colour),
+          element("span.grow", { title: name }, name),
+          element("span.muted", number.toLocaleString("en")),
+        ),
       );
     byId("legend-entries").replaceChildren(...rows);
   }

@@ -39,7 +39,9 @@ export function drawStopLines(context, camera, map, lights) {
     const [left, top] = camera.toCanvas(stopPoints[3 * first], stopPoints[3 * first + 1]);
     if (isOutOfView(camera, left, top)) continue;
     // A lane whose turns have lights of their own shares its bar between them, from right to left.
-    const stops = Array.from({ length: end - first }, (_, index) => first + index).sort((a, b) => stopTurn[a] - stopTurn[b]);
+    const stops = Array.from({ length: end - first }, (_, index) => first + index).sort(
+      (a, b) => stopTurn[a] - stopTurn[b],
+    );
     const width = Math.max(laneWidth[stopLane[first]] * camera.scale, 5);
     const [acrossX, acrossY] = [-Math.sin(stopHeading[first]) * width, -Math.cos(stopHeading[first]) * width];
     stops.forEach((stop, index) => {
@@ -78,7 +80,8 @@ export function drawEntities(context, camera, traffic, groups) {
       context.rotate(-heading[row]);
       if (states.shape[row] === PERSON) drawPerson(context, scale);
       else if (states.flags[row] & PARKED && states.driver[row] === OUTSIDE) drawWreck(context, states, row, scale);
-      else if (scale < BODIES_FROM || states.shape[row] === OTHER) drawArrow(context, Math.max(states.length[row] * scale, 9));
+      else if (scale < BODIES_FROM || states.shape[row] === OTHER)
+        drawArrow(context, Math.max(states.length[row] * scale, 9));
       else drawBody(context, states, row, scale);
       context.restore();
     }

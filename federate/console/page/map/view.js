@@ -6,7 +6,17 @@ import { Traffic } from "/web/traffic.js";
 import { byId } from "../exercise.js";
 import { Camera } from "./camera.js";
 import { Placing } from "./placing.js";
-import { FLASH_MS, drawEntities, drawFlash, drawGrid, drawLabel, drawRing, drawRoute, drawStopLines, radiusOf } from "./symbols.js";
+import {
+  FLASH_MS,
+  drawEntities,
+  drawFlash,
+  drawGrid,
+  drawLabel,
+  drawRing,
+  drawRoute,
+  drawStopLines,
+  radiusOf,
+} from "./symbols.js";
 
 const VIEW_MARGIN = 0.3; // entities are asked for this share of the view beyond each edge
 const VIEW_EVERY_MS = 100;
@@ -134,7 +144,8 @@ export class MapView {
     const { socket, selected } = this.#exercise;
     if (!this.#map || !socket.connected) return;
     const [needed, box, asked] = [this.camera.box(VIEW_MARGIN / 3), this.camera.box(VIEW_MARGIN), this.#asked];
-    const isInside = asked && needed[0] > asked[0] && needed[1] > asked[1] && needed[2] < asked[2] && needed[3] < asked[3];
+    const isInside =
+      asked && needed[0] > asked[0] && needed[1] > asked[1] && needed[2] < asked[2] && needed[3] < asked[3];
     if (isInside && asked[2] - asked[0] < 1.5 * (box[2] - box[0])) return;
     this.#asked = box;
     socket.send("view", { box, selected });
@@ -147,7 +158,8 @@ export class MapView {
       const squared = (x[row] - east) ** 2 + (y[row] - north) ** 2;
       if (squared < least) [nearest, least] = [row, squared];
     }
-    const isHit = nearest >= 0 && Math.sqrt(least) * this.camera.scale <= radiusOf(this.camera, this.#traffic, nearest) + 2;
+    const isHit =
+      nearest >= 0 && Math.sqrt(least) * this.camera.scale <= radiusOf(this.camera, this.#traffic, nearest) + 2;
     return isHit ? String(states.id[nearest]) : null;
   }
 

@@ -3,16 +3,25 @@
 import { attempt, clockText, setText } from "/web/dom.js";
 import { byId } from "../exercise.js";
 
-const ALLOWED = { start: ["frozen"], freeze: ["running"], reset: ["running", "frozen"], stop: ["starting", "running", "frozen"] };
+const ALLOWED = {
+  start: ["frozen"],
+  freeze: ["running"],
+  reset: ["running", "frozen"],
+  stop: ["starting", "running", "frozen"],
+};
 const WARNINGS = {
-  reset: ["Reset to the start?", "Every vehicle goes back to where it began. A recording is kept, and a new one is begun."],
+  reset: [
+    "Reset to the start?",
+    "Every vehicle goes back to where it began. A recording is kept, and a new one is begun.",
+  ],
   stop: ["Stop the exercise?", "It ends for everyone, and cannot be started again. A recording is kept."],
 };
 
 export function showControls(exercise) {
   for (const kind of Object.keys(ALLOWED)) {
     byId(kind).onclick = attempt(async () => {
-      if (!(kind in WARNINGS) || (await confirmed(byId(kind).textContent, ...WARNINGS[kind]))) await exercise.socket.ask(kind);
+      if (!(kind in WARNINGS) || (await confirmed(byId(kind).textContent, ...WARNINGS[kind])))
+        await exercise.socket.ask(kind);
     });
   }
   exercise.on("scenario", ({ name }) => {
@@ -24,7 +33,8 @@ export function showControls(exercise) {
     const [state, tone] = stateOf(exercise);
     setText(byId("state"), state);
     byId("state").className = `badge ${tone}`;
-    for (const [kind, states] of Object.entries(ALLOWED)) byId(kind).disabled = !(socket.connected && states.includes(health?.state));
+    for (const [kind, states] of Object.entries(ALLOWED))
+      byId(kind).disabled = !(socket.connected && states.includes(health?.state));
     if (!health) return;
     const end = replay?.ends ?? health.duration;
     setText(byId("clock"), clockText(replay?.time ?? health.time));

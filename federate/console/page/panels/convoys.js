@@ -26,14 +26,25 @@ function card(exercise, map, convoy) {
   const setSpeed = attempt(async () => {
     if (speed.reportValidity()) await give("speed", `keep ${speed.value} km/h`, { speed: speed.valueAsNumber / KMH });
   });
-  const speed = element("input", { type: "number", min: 2, max: 250, step: "any", required: true, ariaLabel: "Speed in km/h" });
+  const speed = element("input", {
+    type: "number",
+    min: 2,
+    max: 250,
+    step: "any",
+    required: true,
+    ariaLabel: "Speed in km/h",
+  });
   speed.onkeydown = ({ key }) => void (key === "Enter" && setSpeed());
   const button = (text, action) => element("button.grow", { onclick: attempt(action) }, text);
   return element(
     "div.card",
     element(
       "div.row",
-      element("button.link.grow", { onclick: () => map.follow(String(convoy.first)), title: "Follow its leader" }, convoy.name),
+      element(
+        "button.link.grow",
+        { onclick: () => map.follow(String(convoy.first)), title: "Follow its leader" },
+        convoy.name,
+      ),
       element("span.muted", count(convoy.count, "vehicle")),
     ),
     element(

@@ -10,7 +10,10 @@ export function showFederates(exercise) {
   exercise.on("health", ({ federates, evicted }) => {
     const lost = new Set(evicted.filter((name) => !federates.some((each) => each.name === name)));
     const sorted = [...federates].sort((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }));
-    const rows = [...[...lost].map((name) => ({ name, tone: "bad", figures: "lost", details: [] })), ...sorted.map(rowOf)];
+    const rows = [
+      ...[...lost].map((name) => ({ name, tone: "bad", figures: "lost", details: [] })),
+      ...sorted.map(rowOf),
+    ];
     if (shown === JSON.stringify(rows)) return;
     shown = JSON.stringify(rows);
     byId("federates").replaceChildren(...rows.map(federate));
@@ -31,7 +34,12 @@ function rowOf({ name, ready, lag_s: lag, entities, faults, notes }) {
 function federate({ name, tone, figures, details }) {
   return element(
     "div.federate",
-    element("div.row", element(`span.dot.${tone}`), element("span.grow", name), element(`span.figures.${tone === "bad" ? tone : "muted"}`, figures)),
+    element(
+      "div.row",
+      element(`span.dot.${tone}`),
+      element("span.grow", name),
+      element(`span.figures.${tone === "bad" ? tone : "muted"}`, figures),
+    ),
     ...details.map(([detailTone, text]) => element(`p.detail.${detailTone}`, text)),
   );
 }

@@ -12,21 +12,30 @@ export function showInjection(exercise, map) {
   function list() {
     const learners = exercise.socket.newest.get("learners")?.operators ?? {};
     const learned = exercise.operators.flatMap(({ name, id }) =>
-      versionsOf(learners[id]).map((version) => ({ label: `${name}, version ${version}`, kind: "injectLearned", entity: id, version })),
+      versionsOf(learners[id]).map((version) => ({
+        label: `${name}, version ${version}`,
+        kind: "injectLearned",
+        entity: id,
+        version,
+      })),
     );
     const groups = {
       "In the scenario": (exercise.scenario?.agents ?? []).map((name) => ({ label: name, kind: "inject", name })),
       Learned: learned,
       Files: [...files].map(([name, text]) => ({ label: name, kind: "inject", name, text })),
     };
-    const keyed = Object.entries(groups).flatMap(([group, entries]) => entries.map((entry) => [`${group}/${entry.label}`, entry]));
+    const keyed = Object.entries(groups).flatMap(([group, entries]) =>
+      entries.map((entry) => [`${group}/${entry.label}`, entry]),
+    );
     const isSame = JSON.stringify(keyed.map(([key]) => key)) === JSON.stringify([...choices.keys()]);
     choices = new Map(keyed);
     if (isSame) return; // rebuilding would close the list under the user's pointer
     const chosen = byId("agent").value;
     const filled = Object.entries(groups).filter(([, entries]) => entries.length);
     const options = (group, entries) => entries.map(({ label }) => new Option(label, `${group}/${label}`));
-    byId("agent").replaceChildren(...filled.map(([label, entries]) => element("optgroup", { label }, ...options(label, entries))));
+    byId("agent").replaceChildren(
+      ...filled.map(([label, entries]) => element("optgroup", { label }, ...options(label, entries))),
+    );
     if (choices.has(chosen)) byId("agent").value = chosen;
   }
 
@@ -42,7 +51,9 @@ export function showInjection(exercise, map) {
   }
 
   exercise.on("scenario people learners", list);
-  exercise.on("scenario", ({ vehicles }) => byId("vehicle").replaceChildren(...vehicles.map((name) => new Option(name, name))));
+  exercise.on("scenario", ({ vehicles }) =>
+    byId("vehicle").replaceChildren(...vehicles.map((name) => new Option(name, name))),
+  );
   byId("inject").onclick = attempt(inject);
   byId("browse").onclick = () => byId("agent-file").click();
   byId("agent-file").onchange = attempt(async ({ target }) => {

@@ -27,8 +27,13 @@ export function showInspector(exercise, map, colours) {
   exercise.on("trace", ({ id, samples }) => id === exercise.selected && (trace.samples = samples));
   exercise.on("selected", (message) => message.id === exercise.selected && show(message));
   exercise.on("people", ({ stations }) => {
-    const labelled = stations.map((station) => [exercise.operators.find((each) => each.station === station)?.name, station]);
-    byId("station").replaceChildren(...labelled.map(([name, station]) => new Option(name ? `${name}'s station` : station, station)));
+    const labelled = stations.map((station) => [
+      exercise.operators.find((each) => each.station === station)?.name,
+      station,
+    ]);
+    byId("station").replaceChildren(
+      ...labelled.map(([name, station]) => new Option(name ? `${name}'s station` : station, station)),
+    );
     if (!stations.length) byId("station").append(new Option("No station has joined", ""));
     byId("station").disabled = byId("take-over").disabled = !stations.length;
   });
@@ -41,7 +46,10 @@ export function showInspector(exercise, map, colours) {
     const isAgent = state?.driver > OPERATORS;
     const name = isAgent ? driver?.name : (exercise.operatorOf(id)?.name ?? state?.marking);
     setText(byId("selected-name"), name || `Entity ${exercise.idText(id)}`);
-    setText(byId("selected-facts"), state ? factsOf(exercise, id, state) : state === null ? "Not on the map now." : "…");
+    setText(
+      byId("selected-facts"),
+      state ? factsOf(exercise, id, state) : state === null ? "Not on the map now." : "…",
+    );
 
     if (state?.speed != null) {
       trace.add(time, state.speed, state.context);
@@ -52,15 +60,17 @@ export function showInspector(exercise, map, colours) {
       setText(byId("selected-speed"), speed == null ? "–" : `${Math.round(KMH * speed)} km/h`);
       setText(byId("selected-acceleration"), "");
     }
-    trace.draw(byId("trace"), time, (number) => (contexts[number] ? colours.ofContext(contexts[number].name) : "#e7edf4"));
+    trace.draw(byId("trace"), time, (number) =>
+      contexts[number] ? colours.ofContext(contexts[number].name) : "#e7edf4",
+    );
 
     byId("decision").hidden = !contexts[state?.context];
     if (!byId("decision").hidden) showDecision(contexts, state);
     const isLive = exercise.idText(id) === id; // nobody obeys for what is replayed, or outside
-    byId("actions").hidden = !state || !isLive || state.driver === OUTSIDE;
+    const isTakenOver = state?.driver === OPERATORS && Number(id) >= exercise.scenario.firstSafId;
+    byId("actions").hidden = !(isLive && (isAgent || isTakenOver));
     byId("saf-actions").hidden = byId("takeover").hidden = !isAgent;
-    byId("hand-back").hidden = isAgent || Number(id) < exercise.scenario.firstSafId;
-    byId("actions").hidden ||= !isAgent && byId("hand-back").hidden;
+    byId("hand-back").hidden = !isTakenOver;
   }
 
   function showDecision(contexts, state) {
@@ -79,7 +89,9 @@ export function showInspector(exercise, map, colours) {
       );
     byId("contexts").replaceChildren(...contexts.map(row));
     const parts = Object.entries(RULE_LABELS).filter(([key]) => active[key] !== null);
-    byId("rule").replaceChildren(...parts.flatMap(([key, label]) => [element("dt", label), element("dd", active[key])]));
+    byId("rule").replaceChildren(
+      ...parts.flatMap(([key, label]) => [element("dt", label), element("dd", active[key])]),
+    );
   }
 }
 

@@ -15,7 +15,11 @@ export function showOperators(exercise, map) {
     });
     panel.driver = operator.id;
     panel.vehicle = exercise.vehicleOf(operator);
-    const name = element("button.link.grow", { onclick: () => map.follow(operator.id), title: "Follow" }, operator.name);
+    const name = element(
+      "button.link.grow",
+      { onclick: () => map.follow(operator.id), title: "Follow" },
+      operator.name,
+    );
     const badge = operator.scripted ? element("span.badge", "scripted stand-in") : element("span.badge.good", "person");
     return element("div.card", element("div.row", name, badge), panel.element);
   }

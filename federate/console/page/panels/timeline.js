@@ -14,9 +14,15 @@ const LIST_LIMIT = 100;
 
 export function showTimeline(exercise, map) {
   const { socket } = exercise;
-  let [marks, span, isScrubbing] = [[], [0, 1], false];
+  let marks = [];
+  let span = [0, 1]; // s
+  let isScrubbing = false;
+  let shownSpeed = 1;
   const shareOf = (time) => Math.min(Math.max((time - span[0]) / Math.max(span[1] - span[0], 1e-6), 0), 1);
-  const placed = (node, time) => Object.assign(node.style, { left: `${100 * shareOf(time)}%` }) && node;
+  const placed = (node, time) => {
+    node.style.left = `${100 * shareOf(time)}%`;
+    return node;
+  };
   const describe = ({ kind, entities, text }) => {
     const who = kind === "collision" ? ` of ${entities.map((id) => exercise.idText(id)).join(" and ")}` : "";
     if (kind === "bookmark" && text) return text;
@@ -38,7 +44,9 @@ export function showTimeline(exercise, map) {
       ticks.push(placed(element("span", clockText(time)), time));
     }
     byId("ticks").replaceChildren(...ticks);
-    const apart = new Map(marks.map((mark) => [`${mark.kind} ${Math.round((shareOf(mark.time) * width) / MARK_PX)}`, mark]));
+    const apart = new Map(
+      marks.map((mark) => [`${mark.kind} ${Math.round((shareOf(mark.time) * width) / MARK_PX)}`, mark]),
+    );
     const pins = [...apart.values()].map((mark) => {
       const title = `${clockText(mark.time)} ${describe(mark)}`;
       const pin = element(`button.${mark.kind}`, { title, ariaLabel: title, tabIndex: -1, onclick: () => visit(mark) });
@@ -54,7 +62,11 @@ export function showTimeline(exercise, map) {
     const rows = [...bookmarks, ...others]
       .sort((one, other) => other.time - one.time)
       .map((mark) => {
-        const parts = [dot(MARK_COLOURS[mark.kind]), element("time", clockText(mark.time)), element("span", describe(mark))];
+        const parts = [
+          dot(MARK_COLOURS[mark.kind]),
+          element("time", clockText(mark.time)),
+          element("span", describe(mark)),
+        ];
         return element("button.link", { onclick: () => visit(mark) }, ...parts);
       });
     byId("events").replaceChildren(...(rows.length ? rows : [element("p.muted", "Nothing so far.")]));
@@ -86,7 +98,6 @@ export function showTimeline(exercise, map) {
   });
   new ResizeObserver(layOut).observe(byId("timeline"));
 
-  let shownSpeed = 1;
   const isAtEnd = () => exercise.replay.time >= exercise.replay.ends;
   const isPlaying = () => exercise.replay.speed > 0 && !isAtEnd();
   showSpeeds(shownSpeed);
@@ -94,13 +105,19 @@ export function showTimeline(exercise, map) {
     const speed = isPlaying() ? 0 : Number(byId("replay-speed").value);
     return socket.ask("seek", { speed, time: isAtEnd() ? exercise.replay.begins : null });
   });
-  byId("replay-speed").onchange = attempt(({ target }) => isPlaying() && socket.ask("seek", { speed: Number(target.value) }));
+  byId("replay-speed").onchange = attempt(
+    ({ target }) => isPlaying() && socket.ask("seek", { speed: Number(target.value) }),
+  );
   byId("seek").oninput = () => (isScrubbing = true);
-  byId("seek").onchange = attempt(({ target }) => socket.ask("seek", { time: target.valueAsNumber }).finally(() => (isScrubbing = false)));
+  byId("seek").onchange = attempt(({ target }) =>
+    socket.ask("seek", { time: target.valueAsNumber }).finally(() => (isScrubbing = false)),
+  );
 
   const setBookmark = attempt(async () => {
     const state = socket.newest.get("selected")?.id === exercise.selected && socket.newest.get("selected").state;
-    const where = state ? { entity: exercise.selected, place: [state.x, state.y] } : { place: [map.camera.x, map.camera.y] };
+    const where = state
+      ? { entity: exercise.selected, place: [state.x, state.y] }
+      : { place: [map.camera.x, map.camera.y] };
     await socket.ask("bookmark", { text: byId("bookmark-text").value.trim(), ...where });
     byId("bookmark-text").value = "";
     toast("The bookmark is set.");

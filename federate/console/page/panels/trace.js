@@ -22,7 +22,8 @@ export class Trace {
     const context = canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     const samples = this.samples.filter(([time]) => time >= now - SPAN_S && time <= now);
-    const top = STEP_KMH * Math.max(Math.ceil((KMH * Math.max(...samples.map(([, speed]) => Math.abs(speed)))) / STEP_KMH), 2);
+    const top =
+      STEP_KMH * Math.max(Math.ceil((KMH * Math.max(...samples.map(([, speed]) => Math.abs(speed)))) / STEP_KMH), 2);
     const floor = height - BOTTOM_PX;
     const across = (time) => width - ((now - time) / SPAN_S) * (width - LEFT_PX);
     const up = (kmh) => floor - (kmh / top) * (floor - TOP_PX);
