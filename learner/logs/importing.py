@@ -14,7 +14,7 @@ from .tables.header import Table
 from .tables.reading import Reading, read_columns
 from .track import ROAD_COLUMNS, Track
 
-LEAST_MOVEMENT_M = 5.0  # positions alone that span less may as well be an accelerometer's axes
+LEAST_MOVEMENT_M = 5.0
 ELAPSED_S = 1e8  # later times are dates, and are counted from the first row
 
 
@@ -41,13 +41,15 @@ def _settle_and_clean(reading: Reading, importing: Importing) -> tuple[tuple[flo
     origin = checking.place_in_metres(reading)
     checking.settle_time(reading)
     start_clock(samples)
-    is_sensed = not any(np.isfinite(samples[name]).any() for name in ROAD_COLUMNS)
+    knows_road = {name for name in ROAD_COLUMNS if np.isfinite(samples[name]).any()}
+    for name in () if knows_road else samples.columns.keys() & ROAD_COLUMNS:
+        del samples.columns[name], reading.used[name]  # a template's empty columns say nothing of the road
+    on_earth = "latitude" in reading.used
+    is_sensed = not knows_road - ({"speed_limit"} if on_earth else set()) and not reading.table.is_simulated
     if is_sensed:
-        for name in samples.columns.keys() & ROAD_COLUMNS:  # a template's empty columns say nothing of the road
-            del samples.columns[name], reading.used[name]
         fixes.forget_held_fixes(samples)
     fixes.remove_spikes(samples)
-    remarks = checking.settle_speed(reading, importing, on_earth="latitude" in reading.used)
+    remarks = checking.settle_speed(reading, importing, on_earth)
     checking.settle_heading(reading, importing)
     checking.settle_road(reading)
     fixes.remove_absurd_speeds(samples, unit_is_checked="x" in samples.columns)
@@ -55,8 +57,8 @@ def _settle_and_clean(reading: Reading, importing: Importing) -> tuple[tuple[flo
         raise Unusable("it has no speeds, and its positions hardly move, so it shows no driving")
     if is_sensed:
         fixes.forget_lost_fixes(samples)
-    motion.complete(samples, may_smooth=is_sensed)
-    if is_sensed and not reading.table.is_simulated:
+    motion.complete(samples, is_sensed)
+    if is_sensed:
         motion.hold_still(samples)
         if not importing.keep_slow:
             motion.remove_slow_stretches(samples)

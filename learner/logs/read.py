@@ -14,7 +14,7 @@ from .formats import read_table
 from .importing import import_table
 from .options import AS_WRITTEN, Importing
 from .resample import at_agent_rate
-from .tables.header import check_options
+from .tables.header import NotALog, check_options
 from .track import SIMULATED_MARK, Track
 
 LOG_SUFFIXES = (
@@ -63,7 +63,13 @@ def _read_folder(folder: Path, unnamed_driver: str, everyone: bool, importing: I
     files, tracks, taken = files_in([folder]), [], set()
     stems = file_stems(str(file.relative_to(folder).with_suffix("")) for file in files)
     for file, stem in zip(files, stems, strict=True):
-        own = list(_read_file(file, unnamed_driver, everyone, importing))
+        try:
+            own = list(_read_file(file, unnamed_driver, everyone, importing))
+        except NotALog as reason:
+            if not tracks and file == files[-1]:
+                raise
+            importing.tell(f"Passed over {reason}")
+            continue
         if any((track.driver, track.run) in taken for track in own):
             own = [replace(track, run=f"{stem}/{track.run}") for track in own]
         taken |= {(track.driver, track.run) for track in own}
@@ -79,8 +85,7 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
 def _logs_in(folder: Path) -> list[Path]:
     def is_log(file: Path) -> bool:
         is_hidden = any(part.startswith((".", "~$", "__")) for part in file.relative_to(folder).parts)
-        is_note = file.stem.lower() in ("readme", "notes", "license", "licence")
-        return file.suffix.lower() in LOG_SUFFIXES and not is_hidden and not is_note and file.is_file()
+        return file.suffix.lower() in LOG_SUFFIXES and not is_hidden and file.is_file()
 
     if files := sorted(filter(is_log, folder.rglob("*"))):
         return files
@@ -101,7 +106,7 @@ def tracks_by_driver(
         if track.operated if driver is None else track.driver in (driver, driver + SIMULATED_MARK):
             drivers.setdefault(track.driver, []).extend(at_agent_rate(track))
     if not drivers and driver is None:
-        raise InputError(source, "no operator drove in it; name one of its vehicles, as in --driver vehicle-1")
+        raise InputError(source, "no operator drove in it; name one of its vehicles with --driver vehicle-ID")
     if not drivers:
         raise InputError(source, f"has no driver {driver!r}" + (f"; it has {listed(list(names))}" if names else ""))
     if not any(drivers.values()):

@@ -16,8 +16,8 @@ CELL_M = 25.0
 LEAST_CELLS = 21  # 500 m, and room for an odometer's error
 LIMIT_STEP = 2 / 3.6  # m/s
 LOWEST_LIMIT = 10 / 3.6
-# Mallows's price for one more section: twice the variance of a drift of 4 km/h, times the 600 m for which it lasts.
-SECTION_COST = 2 * (4 / 3.6) ** 2 * 600  # m^3/s^2
+# Mallows's price for one more section: twice the variance of a drift of 5 km/h, times the 800 m for which it lasts.
+SECTION_COST = 2 * (5 / 3.6) ** 2 * 800  # m^3/s^2
 RESPONSE_S = 4.0  # a driver reaches the speed of a new limit about this long after the sign
 FELT_SIDEWAYS = 1.0  # m/s^2: a curve that pulls less holds nobody back
 PULLING_AWAY = 0.25  # m/s^2, over PULLING_AWAY_S

@@ -10,7 +10,7 @@ from .order import Unusable
 from .smoothing import noise_in, smoothed, speed_along, thinned
 
 NOISY_M = 0.1  # positions that are better than this, and come with a speed, stay as they are
-STANDING, CREEPING = 0.4, 1.5  # m/s
+STANDING, CREEPING, SURELY_MOVING = 0.4, 1.5, 5.0  # m/s
 DRIFT_M, DRIFT_S = 6.0, 20.0  # a vehicle that gets no further in this time stands, whatever its fixes do
 IDLE_GAP_S = 3.0  # many loggers write nothing while standing
 WALKING = 2.8  # m/s, at most
@@ -19,23 +19,23 @@ LEAST_WALK_S = 60.0
 MARGIN_S = 4.0  # of a slow stretch are the end of one drive or the start of the next
 
 
-def complete(samples: Samples, may_smooth: bool) -> None:
-    """Fills each short hole in speeds or positions from its own column, and a longer one in speeds from positions."""
-    if "x" in samples.columns:
-        _fill_positions(samples, may_smooth)
+def complete(samples: Samples, is_sensed: bool) -> None:
+    """Fills each short hole in speeds or positions from its own column, and a longer one in speeds from positions.
+
+    Only what a receiver sensed is smoothed, and not what a world or a simulator knew.
+    """
+    derived = _fill_positions(samples, is_sensed)
     _fill_holes(samples, "speed")
-    if "derived" in samples.columns:
-        derived = samples.columns.pop("derived")
-        samples.columns["speed"] = np.where(np.isnan(samples["speed"]), derived, samples["speed"])
+    samples.columns["speed"] = np.where(np.isnan(samples["speed"]), derived, samples["speed"])
     samples.drop(~(samples["speed"] <= TOP_SPEED), "rows with no speed or position")
     if len(samples) < 2:
         raise Unusable("no two rows have a speed, or positions to take one from")
     speed, seconds, metres = samples["speed"], np.diff(samples.clock), samples.steps()
-    if may_smooth:
+    if is_sensed:
         creeps = np.maximum(speed[1:], speed[:-1]) < np.where(np.isnan(metres), 2 * STANDING, WALKING)
         idle = (seconds > IDLE_GAP_S) & (seconds < APART_S / 2) & creeps & ~(metres > STANDING * seconds)
         speed[np.r_[idle, False] | np.r_[False, idle]] = 0
-    lost = dropouts(samples.clock, speed, metres, bridge_stops=may_smooth) & (seconds < APART_S / 2)
+    lost = dropouts(samples.clock, speed, metres, bridge_stops=is_sensed) & (seconds < APART_S / 2)
     samples.split(np.flatnonzero(lost) + 1)
 
 
@@ -54,13 +54,13 @@ def _fill_holes(samples: Samples, name: str) -> None:
         values[holes] = np.interp(samples.clock[holes], clock, values[known])
 
 
-def _fill_positions(samples: Samples, may_smooth: bool) -> None:
+def _fill_positions(samples: Samples, is_sensed: bool) -> np.ndarray | float:
+    """Returns the speed that the positions give."""
     rows, clock, places = samples.fixes()
     if len(rows) < 2:
-        return
-    measured = np.isfinite(samples["speed"])
-    if len(rows) == len(samples) and measured.all() and not may_smooth:
-        return
+        return np.nan
+    if len(rows) == len(samples) and np.isfinite(samples["speed"]).all() and not is_sensed:
+        return np.nan
     lost = dropouts(clock, np.zeros(len(rows)), np.abs(np.diff(places)))
     placed = _bridged(samples.clock, clock, lost)
     # The smoother must not join the two sides of a dropout.
@@ -70,14 +70,14 @@ def _fill_positions(samples: Samples, may_smooth: bool) -> None:
     ticks, path = thinned(clock, places)
     noise = noise_in(ticks, path)
     path = smoothed(ticks, path, noise)
-    if not measured.all():
-        speed = _nearest_within(at, ticks, speed_along(ticks, path))
-        speed[speed < min(STANDING + noise / 2, CREEPING)] = 0
-        samples.columns["derived"] = np.where(placed, speed, np.nan)
-    if may_smooth and noise > NOISY_M:
+    speed = np.where(placed, _nearest_within(at, ticks, speed_along(ticks, path)), np.nan)
+    speed[speed < min(STANDING + noise / 2, CREEPING)] = 0
+    samples.blank((samples["speed"] == 0) & (speed > SURELY_MOVING + noise), ("speed",), "speeds stuck at zero")
+    if is_sensed and noise > NOISY_M:
         clock, places = ticks, path
     places = np.where(placed, _nearest_within(at, clock, places), np.nan * 1j)
     samples.columns["x"], samples.columns["y"] = places.real.copy(), places.imag.copy()
+    return speed
 
 
 def _nearest_within(at: np.ndarray, clock: np.ndarray, values: np.ndarray) -> np.ndarray:

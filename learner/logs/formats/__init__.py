@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ....protocol.errors import InputError
 from ..options import Importing
-from ..tables.header import Table
+from ..tables.header import NotALog, Table
 
 HEAD_BYTES = 2**18
 MAX_BYTES = {"delimited text": 4 << 30, "NMEA": 2 << 30, "SUMO": 4 << 30, "GPX": 64 << 20, "xlsx": 128 << 20}
 
-_SENTENCE = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|GSV|GSA|VTG|GNS),")
+_SENTENCE = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|GSV|GSA|VTG|GNS)\b")
 
 
 def read_table(path: Path, importing: Importing) -> Table:
@@ -18,7 +18,7 @@ def read_table(path: Path, importing: Importing) -> Table:
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES).decode("utf-8-sig", "replace")
     if not head.strip():
-        raise InputError(path, "is empty")
+        raise NotALog(path, "is empty")
     if head.startswith(("PK\x03\x04", "\ufffd\ufffd\x11\ufffd")):
         from .workbook import read_workbook
 
@@ -31,7 +31,7 @@ def read_table(path: Path, importing: Importing) -> Table:
             return markup.read_gpx(_within_limit(path, "GPX"), importing)
         if root == "fcd-export":
             return markup.read_floating_cars(_within_limit(path, "SUMO"), importing)
-        raise InputError(path, f"not a log: its XML holds <{root:.40}>, and not <gpx> or SUMO's <fcd-export>")
+        raise NotALog(path, f"not a log: its XML holds <{root:.40}>, and not <gpx> or SUMO's <fcd-export>")
     if len(_SENTENCE.findall(head)) > 1:
         from .nmea import read_nmea
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ....protocol.errors import InputError
 from ..options import Importing
-from ..tables.header import MAX_TITLE_ROWS, MOST_HEADER_ROWS, Header, Table, find_header, why_no_header
+from ..tables.header import MAX_TITLE_ROWS, MOST_HEADER_ROWS, Header, NotALog, Table, find_header, why_no_header
 from ..tables.reading import SPARE
 
 SEPARATORS = ",;\t| "
@@ -20,7 +20,7 @@ def read_delimited(path: Path, head: str, importing: Importing) -> Table:
     line_end = "\n" if "\n" in head.rstrip() else "\r"
     lines = head.split(line_end, MAX_TITLE_ROWS + MOST_HEADER_ROWS)[: MAX_TITLE_ROWS + MOST_HEADER_ROWS]
     if "\x00" in lines[0]:
-        raise InputError(path, "not a log: it is binary, or text that is not UTF-8; save a table as CSV UTF-8")
+        raise NotALog(path, "not a log: it is binary, or text that is not UTF-8; save a table as CSV UTF-8")
     for separator in SEPARATORS:
         if header := find_header([_cells(line, separator) for line in lines], importing):
             _check_last_line(path, line_end, separator, header, lines[header.first_row : header.first_row + 1])

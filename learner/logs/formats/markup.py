@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
@@ -15,7 +16,7 @@ from ....protocol.errors import InputError
 from ..options import Importing
 from ..tables.header import Table, table_of
 
-_BLOCK_VEHICLES = 50_000
+_BLOCK_BYTES = 2**21
 _FLOATING_CAR = {"id": "vehicle", "x": "x", "y": "y", "speed": "speed (m/s)", "angle": "angle (compass)"}
 
 
@@ -80,37 +81,47 @@ def _speed(point: Any) -> float | None:
 
 def read_floating_cars(path: Path, importing: Importing) -> Table:
     """Streams the file, and keeps vehicles only: no persons or containers."""
-    parser, blocks = expat.ParserCreate(), []
-    vehicles: list[dict[str, str]] = []
-    time = [""]
-
-    def flush() -> None:
-        columns = {
-            name: [each.get(key) for each in vehicles] for key, name in (_FLOATING_CAR | {"t": "time (s)"}).items()
-        }
-        block = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-        blocks.append(block.with_columns(pl.exclude("vehicle", "time (s)").cast(pl.Float64, strict=False)))
-        vehicles.clear()
-
-    def start(name: str, attributes: dict[str, str]) -> None:
-        if name == "vehicle":
-            attributes["t"] = time[0]
-            vehicles.append(attributes)
-        elif name == "timestep":
-            time[0] = attributes.get("time", "")
-            if len(vehicles) > _BLOCK_VEHICLES:
-                flush()
-
-    parser.StartElementHandler = start
+    parser, cars = expat.ParserCreate(), _FloatingCars()
+    parser.ordered_attributes = True  # lists take half as long to make as dictionaries
+    parser.StartElementHandler = cars.start
     try:
         with path.open("rb") as file:
-            while data := file.read(2**20):
+            while data := file.read(_BLOCK_BYTES):
                 parser.Parse(data)
+                cars.flush()
         parser.Parse(b"", True)
     except expat.ExpatError as error:
         raise _invalid(path, error) from None
-    flush()
-    cells = pl.concat(blocks).with_row_index("line", 1)
+    cars.flush()
+    cells = pl.concat(cars.blocks).with_row_index("line", 1)
     if cells.is_empty():
         raise InputError(path, "has no vehicle in any time step")
+    cells = cells.select(column for column in cells if column.count() or column.name == "time (s)")
     return replace(table_of(path, "SUMO floating-car data", cells, importing, "vehicle record"), is_simulated=True)
+
+
+class _FloatingCars:
+    def __init__(self) -> None:
+        self.blocks: list[pl.DataFrame] = []
+        self._values: list[str | None] = []
+        self._time: str | None = None
+        self._names: list[str | None] | None = None
+        self._pick: Any = None
+
+    def start(self, element: str, attributes: Any) -> None:
+        """Attributes come as a name, its value, the next name and so on, nearly always as for the vehicle before."""
+        if element == "vehicle":
+            if (names := attributes[::2]) != self._names:
+                places = [2 * names.index(name) + 1 if name in names else -1 for name in _FLOATING_CAR]
+                self._names, self._pick = names, itemgetter(-2, *places)
+            attributes += self._time, None
+            self._values += self._pick(attributes)
+        elif element == "timestep":
+            self._time = dict(zip(attributes[::2], attributes[1::2], strict=True)).get("time")
+
+    def flush(self) -> None:
+        names, values = ("time (s)", *_FLOATING_CAR.values()), pl.Series(self._values, dtype=pl.String)
+        block = pl.DataFrame({name: values.gather_every(len(names), at) for at, name in enumerate(names)})
+        numbers = pl.exclude("vehicle", "time (s)").cast(pl.Float64, strict=False)
+        self.blocks.append(block.with_columns(numbers))
+        self._values = []

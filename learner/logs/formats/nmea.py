@@ -30,7 +30,7 @@ def read_nmea(path: Path, head: str, importing: Importing) -> Table:
     blocks = [_fixes(block, "*" in head) for block in sentences.collect_batches(chunk_size=_BLOCK_LINES)]
     fixes = pl.concat([fixes for fixes, _ in blocks]) if blocks else pl.DataFrame()
     if fixes.is_empty():
-        raise InputError(path, f"has no whole {', '.join(_FIXES)} sentence with a valid fix")
+        raise InputError(path, f"has no whole {', '.join(_FIXES)} sentence with a valid fix and a right checksum")
     if (fixes["time (hhmmss)"].diff() == 0).any():
         moment = pl.col("time (hhmmss)").rle_id().alias("moment")
         fixes = fixes.group_by(moment, maintain_order=True).agg(pl.all().first(ignore_nulls=True)).drop("moment")

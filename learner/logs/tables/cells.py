@@ -22,8 +22,13 @@ def text_of(heading: Heading) -> pl.Expr:
 
 
 def name_of(heading: Heading) -> pl.Expr:
-    name = pl.col(heading.key).cast(pl.String).str.strip_chars().str.replace('^"(.*)"$', "$1")
-    return name.str.replace(f"^'({FORMULA_START})", "$1").replace("", None).cast(pl.Categorical)
+    name = pl.col(heading.key).cast(pl.String).str.strip_chars()
+    return pl.when(name != "").then(name).cast(pl.Categorical)
+
+
+def unquoted(names: pl.Expr) -> pl.Expr:
+    """Without the quotes that a space before them kept, or the apostrophe that guards against formulas."""
+    return names.cast(pl.String).str.replace('^"(.*)"$', "$1").str.replace(f"^'({FORMULA_START})", "$1")
 
 
 def has_decimal_commas(first_rows: pl.DataFrame, headings: Sequence[Heading]) -> bool:

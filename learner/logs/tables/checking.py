@@ -3,16 +3,18 @@
 import numpy as np
 
 from ....protocol.geodesy import Frame
-from ..cleaning.fixes import TOP_SPEED
+from ..cleaning.fixes import TOP_SPEED, UNKNOWN_SPEED
 from ..options import Importing
 from ..samples import Samples
 from ..track import wrapped
 from . import units
+from .header import NotALog
 from .names import ROLES, Heading
 from .reading import Reading
 from .units import METRE, METRES_PER_SECOND, RADIAN, SECOND, Unit
 
 FLAT_DEGREES = 3.0  # a log that reaches further from its start is unrolled step by step
+SENSOR_RANGE = 100.0  # more than an accelerometer or a magnetometer spans
 LEAST_STEP = 2.0  # times with smaller steps are seconds, whatever the positions say
 CHORD_S = 2.0  # positions this far apart give a speed that their jitter hardly changes
 MOST_CHORDS = 20_000
@@ -32,8 +34,14 @@ _RANGES = {
 def place_in_metres(reading: Reading) -> tuple[float, float] | None:
     """Gives the samples x and y, and returns the latitude and longitude of their origin if they lie on the earth."""
     columns, used = reading.samples.columns, reading.used
-    if "z" in used:  # games put y upwards
-        if 3 * _extent(columns["y"]) < _extent(columns["z"]) > 50:
+    if "z" in used:
+        if (
+            not reading.speeds
+            and all(0 < _extent(columns[axis]) < SENSOR_RANGE for axis in "xyz")
+            and not _are_degrees(reading.samples)
+        ):
+            raise NotALog(reading.table.path, "not a log: its x, y and z span so little that they are a sensor's axes")
+        if 3 * _extent(columns["y"]) < _extent(columns["z"]) > SENSOR_RANGE:  # games put y upwards
             columns["y"], used["y"] = columns["z"], used["z"]
         del columns["z"], used["z"]
     if "x" in used and used["x"].unit is None and _are_degrees(reading.samples):
@@ -236,6 +244,8 @@ def settle_road(reading: Reading) -> None:
             unit = heading.unit or usual[quantity]
             values = reading.samples.columns[role] = reading.samples[role] * unit.factor
             reading.used[role] = heading._replace(unit=unit)
+            if role == "speed_limit":
+                values[values == UNKNOWN_SPEED * unit.factor] = np.nan
             low, high, name = _RANGES.get(role, (-1e9, 1e9, "in SI units"))
             for row in np.flatnonzero((values < low) | (values > high))[:1]:
                 cause = (

@@ -21,6 +21,10 @@ MOST_HEADER_ROWS = 4
 NO_COLUMN = "none"
 
 
+class NotALog(InputError):
+    """The file is something else, and not a log with a fault. In a folder, it is passed over."""
+
+
 @dataclass(frozen=True)
 class Table:
     """What every format is read into."""
@@ -111,18 +115,18 @@ def _with_units_below(headings: list[Heading], rows: Sequence[Sequence[str]], fi
     return Header(headings, first)
 
 
-def why_no_header(path: Path, rows: Sequence[Sequence[str]], importing: Importing) -> InputError:
+def why_no_header(path: Path, rows: Sequence[Sequence[str]], importing: Importing) -> NotALog:
     """Explains it by the row that comes nearest to being one."""
     tried = [headings_of(row, importing) for row in rows[:MAX_TITLE_ROWS] if len(row) > 1]
     best = max(tried, key=lambda headings: sum(bool(each.role) for each in headings), default=None)
     if best is None:
-        return InputError(path, "not a log: it is no table, GPX, NMEA, SUMO floating-car data, recording or capture")
+        return NotALog(path, "not a log: it is no table, GPX, NMEA, SUMO floating-car data, recording or capture")
     check_choices(path, best, importing)
     lacking = _lacking(best)
     causes = {"t": "no column for the time", "speed": "no column for a speed or a position"}
     options = " ".join(f"--column {role}=NAME" for role in lacking)
     cause = f"has {' and '.join(causes[role] for role in lacking)} among {_listed(best)}"
-    return InputError(path, f"{cause}; if it is a log of driving, pass {options}")
+    return NotALog(path, f"{cause}; if it is a log of driving, pass {options}")
 
 
 def check_choices(path: Path, headings: Sequence[Heading], importing: Importing) -> None:

@@ -22,7 +22,7 @@ ROLES = {
         "time",
         "time timestamp datetime dateandtime timedate unixtime epoch epochtime timestampsince1970 loggingtime fixtime"
         " elapsedtime timeelapsed elapsed secondselapsed simtime simulationtime sessiontime timesteptime timestep"
-        " recordedat zeit uhrzeit zeitstempel temps heure tiempo hora tempo",
+        " localtime globaltime recordedat zeit uhrzeit zeitstempel temps heure tiempo hora tempo",
     ),
     "date": Role(None, "datum fecha"),
     "latitude": Role("latitude", "lat breite breitengrad latitud latitudine"),
@@ -36,13 +36,13 @@ ROLES = {
         " fahrzeuggeschwindigkeit vitesse vitesseduvéhicule velocidad velocidaddelvehículo velocidade velocità",
     ),
     "heading": Role("heading", "bearing course courseoverground cog azimuth direction yaw yawangle angle kurs"),
-    "speed_limit": Role("speed", "limit postedspeedlimit"),
+    "speed_limit": Role("speed", "postedspeedlimit"),
     "light_distance": Role("length"),
     "light_state": Role(None),
     "turn_distance": Role("length"),
     "turn_angle": Role("angle"),
-    "lead_gap": Role("length", "leadergap"),
-    "lead_speed": Role("speed", "leaderspeed"),
+    "lead_gap": Role("length"),
+    "lead_speed": Role("speed"),
     "waypoint_distance": Role("length"),
     "centre_offset": Role("length", "centeroffset"),
     "segment_heading": Role("angle"),
@@ -51,8 +51,10 @@ ROLES = {
 # Words that say where a value came from, not what it is.
 _QUALIFIERS = {
     *("gps", "gnss", "obd", "obd2", "can", "device", "vehicle", "car", "ego", "location", "position", "pos", "utc"),
-    *("local", "global", "world", "in", "wgs84", "utm", "true", "current", "unix", "2d", "3d"),
+    *("world", "in", "wgs84", "utm", "true", "current", "unix", "2d", "3d"),
 }
+# With one of these, "lat", "x", "yaw" or "speed" is something else.
+_OTHER_UNITS = r"[(\[](g|m/s\^?2|rpm|%|(rad|deg|°)/s|μt)[)\]]"
 
 
 class Heading(NamedTuple):
@@ -83,12 +85,14 @@ def heading_of(number: int, text: str) -> Heading:
 @functools.lru_cache(4096)
 def _meaning(text: str) -> tuple[str | None, int, Unit | None]:
     text = spaced(text)
-    if not re.search(r"[^\W\d]", text):
+    if not re.search(r"[^\W\d]", text) or re.search(_OTHER_UNITS, text):
         return None, 0, None
     for role, (quantity, names) in ROLES.items():
         known = [role.replace("_", ""), *names.split()]
         if "".join(re.findall(r"\w+", text)) == known[0]:
             return role, 0, None
+        if role in ("driver", "run") and re.search(r"[(\[]", text):  # such as a trip's kilometres
+            continue
         unit, rest = unit_in(text, quantity)
         words = re.findall(r"\w+", re.sub(r"\(.*?\)|\[.*?\]| / .*|\b(n/s|e/w)\b", " ", rest))
         for name in ("".join(words), "".join(word for word in words if word not in _QUALIFIERS)):

@@ -9,7 +9,7 @@ import polars as pl
 from ....protocol.errors import InputError
 from ..options import Importing
 from ..samples import Samples
-from .cells import has_decimal_commas, name_of, numbers_in, plain_numbers, text_of
+from .cells import has_decimal_commas, name_of, numbers_in, plain_numbers, text_of, unquoted
 from .clocks import clock_parts, clock_seconds, evident_unit, past_midnight, unpacked
 from .header import Table, check_choices, check_spelling, headings_of, is_one_reading_a_row
 from .names import ROLES, Heading, spaced
@@ -42,6 +42,8 @@ def read_columns(table: Table, importing: Importing) -> Reading:
     used = {role: found[0] for role in ROLES if (found := table.named(role))} | {"t": _best_clock(table, first_rows)}
     for unused in _superseded(used):
         used.pop(unused, None)
+    if "heading" in used and first_rows.select(text_of(used["heading"]).str.contains(r"^\pL+$").mean() > 0.5).item():
+        del used["heading"]  # points of the compass, or the name of a course
     is_tidy = "latitude" not in used and all(used[role].rank == 0 for role in used.keys() & {"t", "x", "y", "speed"})
     speeds = table.named("speed")[: 1 if is_tidy else MOST_SPEEDS]
     for twins in [table.named(role) for role in used if is_tidy]:
@@ -110,7 +112,8 @@ def _collected(
         wanted += clock_parts(heading) if is_clock else plain_numbers(heading, is_text, decimal_commas)
     if SPARE in first_rows.columns:
         wanted.append(pl.col(SPARE).str.contains(r"\w").alias(SPARE))
-    cells = table.cells.select(wanted).collect(engine="streaming")
+    is_total = pl.col("0").cast(pl.String).str.contains("(?i)^ *(grand )?totals?:? *$").fill_null(False)
+    cells = table.cells.filter(~is_total).select(wanted).collect(engine="streaming")
     # Blank rows, remarks, totals and repeated headers hold no time.
     time = used["t"].key
     timed = pl.col(time).is_not_null() | pl.col(f"{time} left").cast(pl.String).str.contains(r"^[^#].*\d|^\d")
@@ -142,7 +145,7 @@ def _owners(
         if any("\ufffd" in text for text in texts if text):
             raise table.fault("a name is not UTF-8 text; save the file as UTF-8", line)
     owner = names.join(distinct, roles, "left", nulls_equal=True, maintain_order="left")["owner"]
-    return owner.to_numpy().astype(np.int32), distinct.select(roles).rows()
+    return owner.to_numpy().astype(np.int32), distinct.select(unquoted(pl.col(roles))).rows()
 
 
 def _widened(table: Table, importing: Importing) -> Table:

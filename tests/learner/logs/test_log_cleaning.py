@@ -77,10 +77,11 @@ def test_absurd_and_unknown_speeds_are_replaced(read, trip, assert_same):
     columns = columns_of(trip(), "lat", "lon", "speed")
     columns["speed"][[20, 50, 80]] = 30_000, 70, -1
     columns["speed"][90:110] = np.nan
+    columns["speed"][30:40] = 0
     columns["lat"][5] = columns["lon"][5] = 0
     (track,) = read(columns)
     assert track["speed"] == pytest.approx(trip().speed, abs=0.05)
-    assert "positions without a fix: 1; absurd speeds: 2" in read.told
+    assert "positions without a fix: 1; absurd speeds: 2; speeds stuck at zero: 10" in read.told
 
 
 @pytest.mark.parametrize(("rate", "noise"), [(1, 3.0), (10, 0.5)])

@@ -12,7 +12,8 @@ START = datetime(2023, 12, 31, 23, 59, tzinfo=UTC)
 
 def gpx(drive, speed=""):
     points = "".join(
-        f'<trkpt lat="{lat}" lon="{lon}"><time>{(START + timedelta(seconds=t)).isoformat()}</time>{speed.format(v)}</trkpt>\n'
+        f'<trkpt lat="{lat}" lon="{lon}"><time>{START + timedelta(seconds=t):%Y-%m-%dT%H:%M:%SZ}</time>'
+        f"{speed.format(v)}</trkpt>\n"
         for t, lat, lon, v in zip(drive.t, drive.lat, drive.lon, drive.speed, strict=True)
     )
     return f'<?xml version="1.0"?>\n<gpx version="1.1" xmlns:a="urn:app"><trk><trkseg>{points}</trkseg></trk></gpx>'

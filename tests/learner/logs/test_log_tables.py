@@ -80,6 +80,12 @@ def test_positions_settle_the_unit_of_speed(read, trip, assert_same, header, uni
 def test_a_header_names_the_unit(read, trip, assert_same, header, factor):
     drive = trip()
     columns = {"Time (sec)": drive.t, "Engine speed (RPM)": drive.t, "Average speed (km/h)": drive.t}
+    columns |= {
+        "Lat (G)": drive.t / 100,
+        "Long (G)": drive.t / 100,
+        "Trip (km)": drive.t // 9,
+        "Direction": ["NE"] * 120,
+    }
     assert_same(read(columns | {header: drive.speed * factor}), drive, ("t", "speed"))
 
 
@@ -224,14 +230,15 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(read, trip
     [
         ("Dear Anna,\nthank you.\n", {}, "no column for the time"),
         (bytes(range(256)), {}, "not a log: it is binary"),
-        ("time,x,y,z\n0,0.1,0.3,9.8\n1,0.3,0.1,9.7\n2,0,0,9.8\n", {}, "positions hardly move"),
+        ("time,x,y,z\n0,0.1,0.3,9.8\n1,0.3,0.1,9.7\n2,0,0,9.8\n", {}, "a sensor's axes"),
+        ("time,lat,lon\n0,50,8\n1,50,8.00001\n2,50,8\n", {}, "positions hardly move"),
         ("time,mph\n" + "".join(f"1/2/2024 10:0{n // 9},{n}\n" for n in range(40)), {}, "no seconds"),
         ('t,speed\n0,"1\n1,2\n2,3\n', {}, "quote"),
         ("t,speed\n0,1\n1,2\n", {"units": {"sped": "mph"}}, "nearest valid one is 'speed'"),
         ("t,speed\n0,1\n1,2\n", {"units": {"speed": "mach"}}, "no unit of speed, which takes km/h"),
         ("t,speed\n0,1\n1,2\n", {"columns": {"driver": "who"}}, "no column 'who'"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_other_refusals_name_their_cause(read, content, options, message):
     with pytest.raises(InputError, match=message):

@@ -21,6 +21,7 @@ CLEAN = "driver,run,t,speed,light_distance,light_state\nA,1,0.0,1.5,,\nA,1,0.1,2
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.upper(),
+        CLEAN + "Total,3,0.3,7.5,80.7,\n",
         CLEAN.replace("light_distance", "Light Distance"),
         "Monday's drive\n\n" + CLEAN,
         CLEAN.replace("\nA,1,0.1", "\n\n,,,,,\nA,1,0.1") + "\n\n",
@@ -29,7 +30,7 @@ CLEAN = "driver,run,t,speed,light_distance,light_state\nA,1,0.0,1.5,,\nA,1,0.1,2
         "".join(CLEAN.splitlines(keepends=True)[at] for at in (0, 3, 2, 1)),
         CLEAN.replace("\n", ",x\n").replace("light_state,x", "light_state,driver_id"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_log_as_people_save_it_reads_as_a_clean_one(read, text):
     (track,) = read(text)
