@@ -34,4 +34,4 @@ def show_route(server: PageServer, cab: Cab, links: list[int], turn_at: float) -
 
 
 def coverage_rows(coverage: Coverage) -> list[dict[str, object]]:
-    return [goal._asdict() | {"count": int(coverage.counts[key])} for key, goal in GOALS.items()]
+    return [{**goal._asdict(), "count": int(coverage.counts[key])} for key, goal in GOALS.items()]

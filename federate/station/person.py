@@ -47,6 +47,13 @@ class Booking:
     study: Study | None = None
 
 
+def check_drivable(scenario: Scenario, lockstep: bool, vehicle: str) -> None:
+    if lockstep:
+        raise SafsimError("the exercise runs in lockstep, and a person can only drive in real time")
+    if vehicle not in (types := scenario.types_in_use):
+        raise SafsimError(f"this exercise's junctions are laid out for {', '.join(types)}, not {vehicle!r}")
+
+
 class PersonStation(Station[Cab]):
     publishes = (*Simulator.publishes, EVENTS, FRAMES)
     subscribes = (*Simulator.subscribes, *LearningDesk.subscribes)
@@ -64,14 +71,11 @@ class PersonStation(Station[Cab]):
 
     def build(self, scenario: Scenario) -> Cab:
         booking = self._booking
-        if self.lockstep:
-            raise SafsimError("the exercise runs in lockstep, and a person can only drive in real time")
         if booking.seat is None:
             entity, vehicle = FIRST_GUEST_ID + self.member_id % GUEST_IDS, booking.vehicle
         else:
             entity, vehicle = scenario.operator_id(booking.seat), scenario.operators[booking.seat].vehicle
-        if vehicle not in (types := scenario.types_in_use):
-            raise SafsimError(f"this exercise's junctions are laid out for {', '.join(types)}, not {vehicle!r}")
+        check_drivable(scenario, self.lockstep, vehicle)
         self.operators = (Operator(name=booking.driver, entity=entity, scripted=False),)
         self._marked: set[str] = set()
         self._has_driven = False

@@ -15,6 +15,7 @@ from ...learner.study.recordings import attempt_in
 from ...protocol.documents import validate
 from ...protocol.errors import InputError, SafsimError
 from ...protocol.files import check_output, file_stems, numbered
+from ...protocol.recording import recover
 from ...scenarios import Scenario
 from ...scenarios.maps.graph import Network
 from ...scenarios.network import build_network
@@ -25,7 +26,7 @@ from ..launcher import Role, run_exercise
 from ..logs import log
 from ..roles.recorder import Recorder
 from .dashboard import Dashboard
-from .person import Booking, PersonStation, Study
+from .person import Booking, PersonStation, Study, check_drivable
 
 HOST = "station-1"  # the launcher's name for the first seat
 LEARNER = Role("learner", "learner", {"folder": "agents"})
@@ -58,10 +59,11 @@ class Sitting:
 
     def join(self, address: str) -> None:
         """Where nobody is recording the exercise, this station does."""
-        with visit(address, "station") as visitor:
-            is_recorded = any(member.stores for member in visitor.members)
         name = guest_name("station")
         booking = Booking(self.driver or name.replace("station", "driver"), vehicle=self.vehicle or "car")
+        with visit(address, "station") as visitor:  # before any file is made
+            check_drivable(Scenario.from_json(visitor.scenario, address), visitor.lockstep, booking.vehicle)
+            is_recorded = any(member.stores for member in visitor.members)
         station = PersonStation(address, name, self.dashboard, booking)
         station.spool_folder = self._folder
         with contextlib.ExitStack() as stack:
@@ -116,6 +118,8 @@ class Sitting:
                 on_address=take_seat,
                 on_report=hear,
             )
+        for path in summary.recordings:  # the station may have spooled something since the launcher looked
+            recover(path)
         self.interrupted = summary.interrupted
         if summary.evicted:
             raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")

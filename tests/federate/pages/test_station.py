@@ -226,6 +226,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
 def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, safsim, browser, tmp_path):
     (tmp_path / "ring.toml").write_text("duration = 900\n[map.grid]\nsize = [2, 2]\nblock = 200\n")
     exercise = start("run", "ring.toml", "--no-browser", "--record", "both.mcap")
+    refused = station(None, "--join", exercise.address, "--vehicle", "tracked", "--record", "no.mcap")
     joined = [station(None, "--join", exercise.address, "--driver", name) for name in ("Anna", "=Ben")]
     pages = [browser.open(each.page_url("station"), **SMALL) for each in joined]
     ids = [speed_up(page)["id"] for page in pages]
@@ -235,6 +236,7 @@ def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, 
     pages[0].keyboard.down("ArrowDown")
     expect(second_tab.locator("#card")).to_contain_text("Another page has the controls")
 
+    assert "laid out for car, not 'tracked'" in refused.wait().stderr
     joined[1].interrupt()
     until(pages[0], lambda now: not now["others"])
     exercise.interrupt()
