@@ -9,7 +9,6 @@ from ...scenarios.network import build_network
 from ...scenarios.scenario import MAX_DURATION_S
 
 _WORLD = {"seed", "safety_layer", "variability", "steering", "origin", "map", "doctrines", "agent_files", "source"}
-_LINK_SHAPE = ["lane", "signal", "x", "y", "length"]
 
 
 def stage_for(scenario: Scenario, title: str) -> Scenario:
@@ -23,4 +22,8 @@ def stage_for(scenario: Scenario, title: str) -> Scenario:
 
 def has_same_roads(one: Scenario, other: Scenario) -> bool:
     """Whether the links and signals that states name in one are the same in the other."""
-    return one == other or np.array_equal(*(build_network(each).links[_LINK_SHAPE] for each in (one, other)))
+    return one == other or np.array_equal(_link_shapes(one), _link_shapes(other))
+
+
+def _link_shapes(scenario: Scenario) -> np.ndarray:
+    return build_network(scenario).links[["lane", "signal", "x", "y", "length"]]

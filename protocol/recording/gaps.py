@@ -17,7 +17,7 @@ class Gap(NamedTuple):
     after_s: float
     before_s: float  # infinite if the recording was cut short
     sender: str = ""  # whose, or everybody's
-    count: int = 0  # how many observations or messages; 0 if no recorder was there to count
+    missing: int = 0  # how many observations or messages; 0 if no recorder was there to count
     stream: int = 0  # of the observations; 0 for a gap in all other classes
     first: int = 0  # the number in that stream of the first that is missing
 
@@ -30,9 +30,9 @@ class Gap(NamedTuple):
             return f"it was cut short at {self.after_s:.1f} s, and has no states or events after that"
         when = f"between {self.after_s:.1f} s and {self.before_s:.1f} s"
         if self.stream:
-            return f"{self.count:,} of {self.sender}'s observations are missing {when}"
-        if self.count:
-            return f"states and events of {self.sender} are missing {when}, when {self.count:,} messages were dropped"
+            return f"{self.missing:,} of {self.sender}'s observations are missing {when}"
+        if self.missing:
+            return f"states and events of {self.sender} are missing {when}, when {self.missing:,} messages were dropped"
         return f"states and events are missing {when}, when no recorder was running"
 
     def fields(self) -> dict[str, str]:
@@ -40,7 +40,7 @@ class Gap(NamedTuple):
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Self:
-        numbers = (int(fields[name]) for name in ("count", "stream", "first"))
+        numbers = (int(fields[name]) for name in ("missing", "stream", "first"))
         return cls(float(fields["after_s"]), float(fields["before_s"]), fields["sender"], *numbers)
 
 

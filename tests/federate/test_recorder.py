@@ -124,7 +124,7 @@ def test_a_stalled_recorder_loses_no_observation_and_states_what_else_it_missed(
         each.result(60)
     assert stored(tmp_path / "a.mcap") == list(range(driver.sent))
     gaps = Recording(tmp_path / "a.mcap").gaps
-    assert sum(gap.count for gap in gaps) == recorder.faults["missed"] > 0
+    assert sum(gap.missing for gap in gaps) == recorder.faults["missed"] > 0
     assert all(gap.sender == "driver" and not gap.stream and gap.before_s > 0.3 for gap in gaps)
     assert gaps[0].after_s < 0.3
 
@@ -148,7 +148,7 @@ def test_what_could_not_be_kept_is_an_exact_gap_until_the_spools_fill_it(federat
 
     missing = sorted(set(range(driver.sent)) - set(stored(path)))
     (gap,) = [gap for gap in Recording(path).gaps if gap.stream]
-    assert (gap.first, gap.count) == (missing[0], len(missing))
+    assert (gap.first, gap.missing) == (missing[0], len(missing))
     assert (gap.after_s, gap.before_s) == pytest.approx(((missing[0] - 1) / 10, (missing[-1] + 1) / 10))
     assert str(gap) in start("convert", path, tmp_path / "a.csv").wait().stderr
 

@@ -238,7 +238,7 @@ def test_the_ledger_admits_each_observation_once_and_names_exactly_those_between
             assert part.records["sequence"][0] == part.first
             admitted += part.records["sequence"].tolist()
     assert sorted(admitted) == sorted({number for first, count in spans for number in range(first, first + count)})
-    missing = [number for gap in ledger.gaps(began_s=10) for number in range(gap.first, gap.first + gap.count)]
+    missing = [number for gap in ledger.gaps(began_s=10) for number in range(gap.first, gap.first + gap.missing)]
     assert sorted(missing + admitted) == list(range(min(admitted), max(admitted) + 1))
 
 
