@@ -12,7 +12,7 @@ from ...protocol.dis.reckoning import reckon
 from ...protocol.dis.states import MOST_DISTANCE_M, from_pdus
 from ...protocol.geodesy import Frame, from_ecef
 from ...scenarios.dis import Dis
-from .network import Heard
+from .reader import Heard
 from .tally import Tally, counted
 
 _FAULTS = {
@@ -55,7 +55,7 @@ class Incoming:
         def drop(reason: str, faulty: np.ndarray, words: Callable[[int], str], warn: bool = True) -> None:
             if len(rows := np.flatnonzero(faulty & kept)):
                 kept[rows], row = False, rows[-1]
-                example = f"{id_text(int(ids[row]))} from {heard.sources[datagrams[row]][0]}"
+                example = f"{id_text(int(ids[row]))} from {heard.source(datagrams[row])}"
                 self._tally.note(reason, len(rows), f"dropped {{}} PDUs ({example}) {words(row)}", warn)
 
         clash = "under this gateway's own site and application; give each program its own `application`"
@@ -93,7 +93,7 @@ class Incoming:
     def notes(self, now: float) -> list[str]:
         if self._last is None:
             return []
-        latest = f"the last from {self._last.sources[-1][0]}, {now - self._last.arrivals[-1]:.0f} s ago"
+        latest = f"the last from {self._last.source(-1)}, {now - self._last.arrivals[-1]:.0f} s ago"
         lines = [f"heard {counted(self.heard, 'PDU')}, {latest}; took {counted(self.accepted, 'entity state')}"]
         locations = self.tracker.states["location"][tracker.is_active(self.tracker.states)]
         present = counted(len(locations), "outside entity", "outside entities") + f", and {self.timed_out:,} timed out"
@@ -124,7 +124,7 @@ class Incoming:
     def _drop(self, reason: str, found: np.ndarray, words: str) -> None:
         if len(found) and self._last:
             fields = dict(zip(found.dtype.names or (), found[-1].tolist(), strict=True))
-            source = self._last.sources[fields["datagram"]][0]
+            source = self._last.source(fields["datagram"])
             self._tally.note(reason, len(found), f"dropped {{}} PDUs (from {source}) {words.format(**fields)}")
 
     def _whereabouts(self, location: np.ndarray) -> str:

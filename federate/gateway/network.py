@@ -1,65 +1,39 @@
-"""The gateway's UDP sockets. A thread empties the listening one, so that a busy step loses nothing."""
+"""The gateway's UDP sockets, for unicast, broadcast and multicast."""
 
 import contextlib
 import errno
-import select
 import socket
 import sys
-import threading
-import time
-from collections import deque
 from ipaddress import IPv4Address
-from typing import NamedTuple
 
-import numpy as np
-
-from ...protocol.dis.codec import pack
 from ...protocol.errors import SafsimError
 from ...scenarios.dis import Dis
+from .reader import Heard, Reader
 from .tally import Tally
 
-BACKLOG_LIMIT_BYTES = 64 * 2**20  # of datagrams that wait for a step
-DATAGRAM_OVERHEAD_BYTES = 256  # what Python spends on keeping each
 SOCKET_BUFFERS_BYTES = (2**25, 2**22)  # Linux grants what it can of the first, and macOS refuses it
-WAKE_S = 0.05
 
 _ANY = "0.0.0.0"
-
-
-class Heard(NamedTuple):
-    packed: bytes
-    arrivals: np.ndarray  # by `time.perf_counter`
-    sources: tuple[tuple[str, int], ...]
 
 
 class Network:
     def __init__(self, settings: Dis, tally: Tally) -> None:
         self._tally = tally
-        self._backlog: deque[tuple[bytes, float, tuple[str, int]]] = deque()
-        self._kept_bytes = self._taken_bytes = self._overflowed = self._overflows_noted = 0  # each has one writer
-        self._closing = threading.Event()
         self._sender, self._listener = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
-        self._reader = threading.Thread(target=self._read, name="DIS", daemon=True)
+        self._reader: Reader | None = None
         try:
             self._open(settings)
         except BaseException:
             self.close()
             raise
-        if settings.receive:
-            self._reader.start()
 
     def take(self, before: float) -> Heard | None:
         """The datagrams that came before then."""
-        overflowed, backlog = self._overflowed, self._backlog
-        words = "lost at least {} PDUs, which came faster than this machine could read them"
-        self._tally.note("overflow", overflowed - self._overflows_noted, words)
-        self._overflows_noted = overflowed
-        taken = [backlog.popleft() for _ in range(len(backlog)) if backlog[0][1] < before]
-        if not taken:
+        if not self._reader:
             return None
-        datagrams, arrivals, sources = zip(*taken, strict=True)
-        self._taken_bytes += sum(map(len, datagrams)) + DATAGRAM_OVERHEAD_BYTES * len(taken)
-        return Heard(pack(datagrams), np.array(arrivals), sources)
+        words = "lost at least {} PDUs that came faster than they could be read; on Linux, raise net.core.rmem_max"
+        self._tally.note("overflow", self._reader.lost - self._tally.counts["overflow"], words)
+        return self._reader.take(before)
 
     def send(self, datagrams: list[bytes]) -> None:
         for datagram in datagrams:
@@ -74,9 +48,8 @@ class Network:
                 self._tally.note("unsent", 1, f"could not send {{}} PDUs to {self.destination}: {error.strerror}")
 
     def close(self) -> None:
-        self._closing.set()
-        if self._reader.is_alive():
-            self._reader.join()
+        if self._reader:
+            self._reader.stop()
         self._sender.close()
         self._listener.close()
 
@@ -141,22 +114,6 @@ class Network:
             advice = "; choose another port, or share this one by broadcast or multicast"
             cause = f"{error.strerror}{advice * (error.errno == errno.EADDRINUSE)}"
             raise SafsimError(f"cannot listen for DIS on {self.listening}: {cause}") from None
-
-    def _read(self) -> None:
-        receive, keep, clock = self._listener.recvfrom, self._backlog.append, time.perf_counter
-        own = self._sender.getsockname()
-        while not self._closing.is_set():
-            try:
-                datagram, source = receive(65_535)
-            except BlockingIOError:
-                select.select([self._listener], [], [], WAKE_S)
-            except OSError:
-                self._closing.wait(WAKE_S)  # the network is down for now
-            else:
-                if source == own:
-                    continue
-                if self._kept_bytes - self._taken_bytes > BACKLOG_LIMIT_BYTES:
-                    self._overflowed += 1
-                else:
-                    self._kept_bytes += len(datagram) + DATAGRAM_OVERHEAD_BYTES
-                    keep((datagram, clock(), source))
+        reader = Reader(listener, self._sender.getsockname())
+        reader.start()
+        self._reader = reader

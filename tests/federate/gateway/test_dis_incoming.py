@@ -1,13 +1,15 @@
+import contextlib
 import time
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from safsim.federate.gateway import network
+from safsim.federate.gateway import reader
 from safsim.federate.gateway.ground import Ground
 from safsim.federate.gateway.incoming import Incoming
-from safsim.federate.gateway.network import Heard, Network
+from safsim.federate.gateway.network import Network
+from safsim.federate.gateway.reader import Heard
 from safsim.federate.gateway.tally import Tally
 from safsim.protocol.dis import codec, pdus
 from safsim.protocol.dis.capture import read_datagrams
@@ -26,7 +28,7 @@ OWN = application_of(to_ids(np.array([[1, 7300, 0]])))
 
 def hear(incoming, *sent):
     datagrams = [each if isinstance(each, bytes) else codec.encode(each).tobytes() for each in sent]
-    heard = Heard(codec.pack(datagrams), np.zeros(len(sent)), (("10.0.0.5", 3000),) * len(sent))
+    heard = Heard(codec.pack(datagrams), np.zeros(len(sent)), np.full(len(sent), 0x0A000005))
     return incoming.hear(heard, OWN, siblings=OWN[:0])
 
 
@@ -62,7 +64,7 @@ def test_real_bundles_all_arrive_and_other_types_are_counted(shared):
     incoming = Incoming(Dis(), Frame(21.3, -157.85), Tally("gateway"))
     with capture_logs() as logs:
         for arrival, datagram in read_datagrams(shared / "data/dis/captures/vrforces-v7-patrol.pcap"):
-            incoming.hear(Heard(codec.pack([datagram]), np.array([arrival]), (("10.0.0.5", 3000),)), OWN, OWN[:0])
+            incoming.hear(Heard(codec.pack([datagram]), np.array([arrival]), np.zeros(1)), OWN, OWN[:0])
     assert (incoming.accepted, logs) == (137, [])
     assert incoming.notes(arrival)[1:] == [
         "1 outside entity, and 0 timed out; the nearest is 0.5 km from the scenario's origin, at latitude 21.30322, "
@@ -93,18 +95,17 @@ def test_no_datagram_raises_or_puts_an_impossible_state_on_the_map(outside, data
 
 
 def test_datagrams_that_nobody_takes_are_bounded_and_the_loss_is_told(outside, until, monkeypatch):
-    monkeypatch.setattr(network, "BACKLOG_LIMIT_BYTES", 10_000)
-    tally = Tally("gateway")
-    link = Network(Dis(**outside.table), tally)
-    try:
-        outside.send(*[bytes(1000)] * 50)
-        with capture_logs():
-            until(lambda: not link.take(before=0) and tally.counts["overflow"] == 42)
-        assert len(link.take(time.perf_counter()).arrivals) == 8
+    monkeypatch.setattr(reader, "BACKLOG_LIMIT_BYTES", 10_000)
+    tally, largest = Tally("gateway"), bytes(range(256)) * 255
+    with contextlib.closing(Network(Dis(**outside.table), tally)) as link, capture_logs():
+        for lost in range(4):
+            outside.send(largest)
+            until(lambda lost=lost: link._reader._backlog and not link.take(0) and tally.counts["overflow"] == lost)
+        assert tally.lines()[0].startswith("lost at least 3 PDUs")
+        assert link.take(time.perf_counter()).packed == codec.pack([largest])
         outside.send(b"next")
-        assert until(lambda: link.take(time.perf_counter())).packed == b"\4\0next"
-    finally:
-        link.close()
+        heard = until(lambda: link.take(time.perf_counter()))
+        assert (heard.packed, heard.source(0)) == (b"\4\0next", "127.0.0.1")
 
 
 def test_a_port_in_use_and_a_wrong_interface_are_named(outside):
