@@ -164,7 +164,8 @@ def _status_lines(report: dict[str, Any], with_rules: bool) -> list[str]:
     if "entities" in report:
         lines += ["", f"{'entity':>15} {'m east':>9} {'m north':>9} {'m/s':>5}  driver, context and what decided"]
         for each in report["entities"]:
-            driven = [each["driver"], each["dis"], each["context"], each["context"] and each["decided_by"]]
+            is_decided_here = each["context"] or each["decided_by"] == "operator"
+            driven = [each["driver"], each["dis"], each["context"], is_decided_here and each["decided_by"]]
             speed = "" if each["speed"] is None else f"{each['speed']:.1f}"
             figures = f"{each['id']:15} {each['x']:9.1f} {each['y']:9.1f} {speed:>5}"
             lines.append(f"{figures}  {', '.join(filter(None, driven))}")

@@ -17,7 +17,7 @@ from ...protocol.documents import from_json
 from ...protocol.errors import SafsimError
 from ...protocol.messages import Acknowledge, Command, EntityId, Finite, Health, Text
 from ...protocol.observation import STEP_S
-from ...protocol.progress import MARKS, REPLAYS
+from ...protocol.progress import LEARNERS, MARKS, REPLAYS
 from ...scenarios import Scenario
 from ...scenarios.network import build_network
 from ..base import Federate
@@ -26,9 +26,10 @@ from ..web.relay import Relay
 from ..web.server import Message, Page, PageServer
 from ..web.views import map_fields, signal_fields
 from .drivers import Drivers
+from .people import People
 from .picture import Picture, View, Viewer
 from .playing import Playing
-from .summaries import agents_of, people_among, timing_of
+from .summaries import agents_of, timing_of
 from .timeline import Timeline, bookmark, collision_events, marks_of
 
 MESSAGE_LIMIT_BYTES = 2 * MAX_AGENT_BYTES + 4096  # an agent file, with each quote and line end escaped
@@ -75,6 +76,7 @@ class Console(Federate):
             rate_limit=RATE_LIMIT,
         )
         self._relay, self._desk = Relay(self), LearningDesk(self, self.server)
+        self._people = People()
         self._viewers: dict[Page, Viewer] = {}
 
     def prepare(self) -> None:
@@ -98,8 +100,10 @@ class Console(Federate):
     def receive(self, record_class: RecordClass, batch: Batch) -> None:
         if record_class is REPLAYS:
             self._replayer = batch.sender
-        elif record_class is ENTITIES and self._is_still:
-            self._show_again()
+        elif record_class is ENTITIES:
+            self._people.hear(batch)
+            if self._is_still:
+                self._show_again()
         elif record_class in (COLLISIONS, EVENTS):
             events = collision_events(batch.records) if record_class is COLLISIONS else batch.records
             if flashes := marks_of(events[-FLASH_LIMIT:]):
@@ -197,7 +201,7 @@ class Console(Federate):
     def _survey(self) -> None:
         if self._status_request is None:
             self._status_request = self.send(messages.Status())
-        self.server.retain("census", counts=self._picture.survey(self.objects(ENTITIES), Playing(self)))
+        self.server.retain("census", **self._picture.survey(self.objects(ENTITIES), Playing(self)))
         self._timeline.set_recorded(self.objects(MARKS))
         if self._timeline.changed:
             self._timeline.changed = False
@@ -205,9 +209,7 @@ class Console(Federate):
 
     def _show_health(self, health: Health) -> None:
         self.server.retain("health", **timing_of(health), federates=health.federates, evicted=health.evicted)
-        people = people_among(self.members)
-        operators = [each | {"id": str(each["id"])} for each in people["operators"]]
-        self.server.retain("people", **people | {"operators": operators})
+        self.server.retain("people", **self._people.fields(self.members, self.objects(LEARNERS)["entity"].tolist()))
 
     def _show_frame(self, now: float) -> None:
         self._desk.update()

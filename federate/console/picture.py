@@ -50,8 +50,8 @@ class Picture:
         self._drivers = drivers
         self._past: deque[_Sample] = deque(maxlen=TRACE_SAMPLES)
 
-    def survey(self, states: np.ndarray, playing: Playing) -> list[tuple[int, int, int]]:
-        """Remember these states. Gives how many entities each driver has in each context."""
+    def survey(self, states: np.ndarray, playing: Playing) -> dict[str, Any]:
+        """Remember these states. Gives how many entities each driver has in each context, and the box around all."""
         states, time = in_order_of_id(states), playing.time
         numbers = self._drivers.numbers(states, playing)
         self._drivers.inquire(states["id"], numbers)
@@ -62,7 +62,12 @@ class Picture:
             ids = self._past[-1].ids if is_unchanged else states["id"].copy()
             self._past.append(_Sample(time, ids, states["speed"] / playing.scales(states), states["context"].copy()))
         pairs, counts = np.unique(numbers.astype(int) * CONTEXT_LIMIT + states["context"], return_counts=True)
-        return list(zip(*(each.tolist() for each in (*np.divmod(pairs, CONTEXT_LIMIT), counts)), strict=True))
+        places = np.column_stack([states["x"], states["y"]]).round()
+        places = places[np.isfinite(places).all(axis=1)]
+        return {
+            "counts": np.column_stack([*np.divmod(pairs, CONTEXT_LIMIT), counts]).tolist(),
+            "bounds": [*places.min(axis=0), *places.max(axis=0)] if len(places) else None,
+        }
 
     def show_entities(self, viewer: Viewer, states: np.ndarray, playing: Playing, rate: float, now: float) -> None:
         west, south, east, north = viewer.view.box

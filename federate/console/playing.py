@@ -31,4 +31,4 @@ class Playing:
         if (record := self._record) is None:
             return None
         numbers = {name: float(record[name]) for name in ("time", "begins", "ends", "speed")}
-        return {**numbers, "idOffset": str(record["id_offset"]), "name": record["name"].decode(errors="ignore")}
+        return {**numbers, "idOffset": str(record["id_offset"])}

@@ -23,7 +23,8 @@ def people_among(members: list[Member]) -> dict[str, Any]:
         for member in members
         for operator in member.operators
     ]
-    stations = [member.name for member in members if Transfer.kind in member.subscribes and member.rank is None]
+    takers = [member for member in members if member.ready and Transfer.kind in member.subscribes]
+    stations = [member.name for member in takers if member.rank is None]  # a SAF has a rank
     return {"operators": operators, "stations": stations}
 
 

@@ -68,8 +68,9 @@ export class Exercise {
     return this.scenario?.convoys.find(({ first, count }) => Number(id) >= first && Number(id) < first + count);
   }
 
+  /** Whoever is at the controls of an entity, which may be one that they have taken over. */
   operatorOf(id) {
-    return this.operators.find((operator) => operator.id === id);
+    return this.operators.find(({ drives, station }) => drives === id && station);
   }
 
   /** The type of vehicle that an operator drives. */
@@ -89,7 +90,7 @@ export class Exercise {
   idFrom(typed) {
     const text = typed.trim();
     const operator = this.operators.find(({ name }) => name === text);
-    if (operator) return operator.id;
+    if (operator) return operator.drives;
     if (!/^(\d{1,18}|\d{1,5}:\d{1,5}:\d{1,5})$/.test(text)) return null;
     const parts = text.split(":").map(BigInt);
     const number =

@@ -16,7 +16,7 @@ from safsim.protocol.dis.ids import to_ids
 from safsim.protocol.events import BOOKMARK, DETONATION, FIRE
 from safsim.protocol.messages import Operator, Transfer
 from safsim.protocol.recording import Recording
-from safsim.protocol.records import PARKED
+from safsim.protocol.records import BY_OPERATOR, PARKED
 from safsim.scenarios.scenario import dis_type_code
 
 WAIT_S = 90
@@ -257,12 +257,12 @@ class Cabin(Federate):
     def adopt(self, handover):
         self.held = handover._replace(states=handover.states.copy())
         self.held.states["speed"] = self.held.states["acceleration"] = 0
-        self.operators = (Operator(name=MARKUP, entity=int(handover.states["id"][0]), scripted=False),)
+        self.held.states["decided_by"] = BY_OPERATOR
 
     def release(self, entity):
         if self.held is None:
             raise NotOwned("nothing is held")
-        held, self.held, self.operators = self.held, None, Cabin.operators
+        held, self.held = self.held, None
         return held
 
     def step(self):
@@ -279,6 +279,7 @@ def test_a_vehicle_is_taken_over_and_handed_back(town, federation):
     federation.start(cabin := Cabin(console.command.address, "cabin"))
     console["#take-over"].click()
     expect(console["#selected-facts"]).to_have_text(f"Entity {entity} · driven at cabin")
+    expect(console["#selected-name"]).to_have_text(MARKUP)
     expect(console["#selected-speed"]).to_have_text("0 km/h")
     assert cabin.held.states["id"].tolist() == [entity]
     console["#hand-back"].click()
@@ -373,6 +374,38 @@ def test_markup_in_names_stays_text(town, federation, tmp_path):
     ]:
         expect(console[part]).to_contain_text(MARKUP)
     assert console["img"].count() == 1 and MARKUP in console.page.title()
+
+
+DRIVER = """
+    import sys, numpy as np
+    from safsim.federate import OBSERVATIONS, Federate
+    from safsim.protocol.messages import Operator
+
+    class Driver(Federate):
+        publishes, operators, count = (OBSERVATIONS,), (Operator(name="anna", entity=100, scripted=False),), 0
+
+        def step(self):
+            seen = np.zeros(1, OBSERVATIONS.dtype)
+            seen["id"], seen["sequence"], seen["time"] = 100, self.count, self.time
+            seen["speed"] = 5 if self.count < 30 else 0
+            self.publish(OBSERVATIONS, seen)
+            self.count += 1
+
+    Driver(sys.argv[1], "cabin").run()
+"""
+
+
+def test_a_lost_federate_is_named_and_its_driver_stays_listed(town, federation):
+    console = town(count=0)
+    station = federation.spawn(DRIVER, console.command.address)
+    expect(console["#operators .badge"]).to_have_text("person")
+    expect(console["#operators"]).to_contain_text(re.compile(r"0:(?!00)\d\d of driving so far"))
+    station.kill()
+    console.toast("cabin fell silent")
+    expect(console[".federate"].filter(has_text="cabin")).to_have_text("cabinlost")
+    expect(console["#operators .badge"]).to_have_text("has left")
+    console[".learn-start"].click()
+    console.toast(r"anna has driven for only \d s")
 
 
 def test_the_console_refuses_what_is_malformed_or_too_large(town):

@@ -125,13 +125,16 @@ export class MapView {
   #setMap(map) {
     const isFirst = !this.#map;
     [this.#map, this.#roads, this.camera.moved] = [map, new Roads(map), true];
-    if (isFirst) this.#fit();
+    if (isFirst) this.camera.fit(map.bounds);
     this.#askForView();
   }
 
+  /** The roads, and any outside entities that are far from them. */
   #fit() {
     this.setFollowing(false);
-    if (this.#map) this.camera.fit(this.#map.bounds);
+    if (!this.#map) return;
+    const entities = this.#exercise.socket.newest.get("census")?.bounds ?? this.#map.bounds;
+    this.camera.fit(this.#map.bounds.map((edge, side) => (side < 2 ? Math.min : Math.max)(edge, entities[side])));
   }
 
   #regroup() {

@@ -38,7 +38,7 @@ export function showControls(exercise) {
     if (!health) return;
     const end = replay?.ends ?? health.duration;
     setText(byId("clock"), clockText(replay?.time ?? health.time));
-    const facts = [end != null && `of ${clockText(end)}`, replay?.name, health.run > 1 && `run ${health.run}`];
+    const facts = [end != null && `of ${clockText(end)}`, health.run > 1 && `run ${health.run}`];
     setText(byId("run"), facts.filter(Boolean).join(" · "));
   });
 }

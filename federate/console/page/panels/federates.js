@@ -1,14 +1,17 @@
 // Each federate's health: its lag, its losses and its own words.
 
-import { element } from "/web/dom.js";
+import { element, toast } from "/web/dom.js";
 import { byId, count } from "../exercise.js";
 
 const LATE_S = 0.5;
 
 export function showFederates(exercise) {
   let shown = "";
+  let known = null; // those whose loss has been told, or came before this page
   exercise.on("health", ({ federates, evicted }) => {
     const lost = new Set(evicted.filter((name) => !federates.some((each) => each.name === name)));
+    for (const name of lost) if (known && !known.has(name)) toast(`${name} fell silent, and was evicted.`, "error");
+    known = lost;
     const sorted = [...federates].sort((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }));
     const rows = [
       ...[...lost].map((name) => ({ name, tone: "bad", figures: "lost", details: [] })),
