@@ -34,7 +34,7 @@ def stops_of(track: Track) -> list[Stop]:
         if len(halts := spells(speed[start:stop] < STANDING)):
             found += (start + halts[:, 1] - 1).tolist()
             continue
-        slowest = start + int(speed[start:stop].argmin())
+        slowest = start + int(np.median(np.flatnonzero(speed[start:stop] <= 1.02 * speed[start:stop].min())))
         before, after = speed[max(slowest - around, 0) : slowest + 1], speed[slowest : slowest + around]
         is_turning = (np.abs(turns - travelled[slowest]) < TURN_EXPLAINS_M).any()
         if min(before.max(), after.max()) > ROLLING_DROP * speed[slowest] and not is_turning:

@@ -7,7 +7,7 @@ from ..samples import APART_S, Samples
 from ..track import spells
 from .fixes import POSITION, TOP_SPEED
 from .order import Unusable
-from .smoothing import noise_in, smoothed, speed_along, thinned
+from .smoothing import noise_in, smoothed, speed_along, thinned, without_corrections
 
 NOISY_M = 0.1  # positions that are better than this, and come with a speed, stay as they are
 STANDING, CREEPING, SURELY_MOVING = 0.4, 1.5, 5.0  # m/s
@@ -70,7 +70,8 @@ def _fill_positions(samples: Samples, is_sensed: bool) -> np.ndarray | float:
     ticks, path = thinned(clock, places)
     noise = noise_in(ticks, path)
     path = smoothed(ticks, path, noise)
-    speed = np.where(placed, _nearest_within(at, ticks, speed_along(ticks, path)), np.nan)
+    speed = without_corrections(ticks, speed_along(ticks, path))
+    speed = np.where(placed, _nearest_within(at, ticks, speed), np.nan)
     speed[speed < min(STANDING + noise / 2, CREEPING)] = 0
     samples.blank((samples["speed"] == 0) & (speed > SURELY_MOVING + noise), ("speed",), "speeds stuck at zero")
     if is_sensed and noise > NOISY_M:

@@ -2,11 +2,13 @@
 
 import numpy as np
 from scipy.linalg import solveh_banded
+from scipy.ndimage import median_filter
 
 from ..samples import APART_S
 
 TICK_S = 0.1  # fixes closer in time are averaged first
 AGILITY = 1.0  # m^2/s^3: the spectral density of a vehicle's acceleration
+CORRECTION_S = 2.0  # a bump in speed that lasts under half of this is a receiver correcting its fix
 MOST_NOISE_SAMPLES = 200_000
 
 
@@ -61,3 +63,11 @@ def speed_along(clock: np.ndarray, places: np.ndarray) -> np.ndarray:
     paces = np.abs(np.diff(places)) * weights**2
     with np.errstate(invalid="ignore"):
         return (np.r_[0, paces] + np.r_[paces, 0]) / (np.r_[0, weights] + np.r_[weights, 0])
+
+
+def without_corrections(clock: np.ndarray, speed: np.ndarray) -> np.ndarray:
+    """A running median, which leaves steady braking as it is. It changes nothing at 1 Hz."""
+    reach = int(CORRECTION_S / 2 / np.median(np.diff(clock)) - 0.01) if len(clock) > 1 else 0
+    steadied = median_filter(np.nan_to_num(speed), 2 * reach + 1, mode="nearest")
+    apart = np.pad(clock, reach, "edge")
+    return np.where(apart[2 * reach :] - apart[: len(clock)] < 2 * CORRECTION_S, steadied, speed)

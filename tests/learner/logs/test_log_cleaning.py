@@ -73,6 +73,12 @@ def test_position_spikes_are_dropped(read, trip, rows, degrees):
     assert f"position spikes: {len(rows)}" in read.told
 
 
+def test_a_receiver_that_corrects_its_fix_shows_no_burst_of_speed(read, trip):
+    drive = trip(np.arange(600) / 10)
+    (track,) = read({"t": drive.t, "x": drive.x + 1.5 * (drive.t // 7 % 2), "y": drive.y})
+    assert track["speed"] == pytest.approx(drive.speed, abs=0.4)
+
+
 def test_absurd_and_unknown_speeds_are_replaced(read, trip, assert_same):
     columns = columns_of(trip(), "lat", "lon", "speed")
     columns["speed"][[20, 50, 80]] = 30_000, 70, -1
