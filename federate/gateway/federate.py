@@ -225,7 +225,12 @@ class Gateway(Federate):
 
     def _warnings(self) -> list[str]:
         latitude, longitude, height = self._frame.origin
-        flat = f"the map has no heights, so all is sent {height:g} m above the WGS 84 ellipsoid"
-        warnings = [f"{flat}: receivers must clamp entities to their own terrain"]
-        nowhere = ["the scenario's `origin` is latitude 0, longitude 0; set it to where the DIS exercise is"]
-        return warnings * (self.settings.send and not self._ground.has_heights) + nowhere * (latitude == longitude == 0)
+        warnings = []
+        if self.settings.send and not self._ground.has_heights:
+            flat = f"the map has no heights, so all is sent {height:g} m above the WGS 84 ellipsoid"
+            warnings.append(f"{flat}: receivers must clamp entities to their own terrain")
+        if latitude == longitude == 0:
+            warnings.append("the scenario's `origin` is latitude 0, longitude 0; set it to where the DIS exercise is")
+        if self.lockstep:
+            warnings.append("DIS runs in real time, so it holds this lockstep exercise to that")
+        return warnings

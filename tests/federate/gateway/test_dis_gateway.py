@@ -192,3 +192,19 @@ def test_a_recording_keeps_every_datagram_and_an_outside_operators_view(federati
     assert track["speed"] == pytest.approx(1, abs=1e-4)
     assert track["lead_gap"] == pytest.approx(60 - 4.5 - track["x"], abs=0.01)
     assert np.ptp(track["light_distance"] + track["x"]) < 0.01
+
+
+def test_an_outside_remove_names_one_of_our_vehicles(federation, exercise, outside, states, until):
+    run, removed = exercise({"obey_commands": True}, script=lambda time: states(id=1_000_000)), []
+
+    def obey(self, order):
+        removed.append(order.entity)
+        return order.entity
+
+    saf = federation.federate("saf", obeys=(messages.Remove,), obey=obey)
+    federation.start(saf)
+    until(lambda: saf.now >= 0 and len(outside.heard()))
+    ours = outside.heard()["entity"][0]
+    outside.send(command(pdus.REMOVE_ENTITY, 1, (1, 7300, 99)), command(pdus.REMOVE_ENTITY, 2, ours))
+    assert answers(outside, until, 2) == [(1, 2, pdus.UNABLE), (2, 2, pdus.ABLE)]
+    assert removed == [1_000_000] and run.gateway.tally.counts["unable"] == 1
