@@ -62,7 +62,7 @@ def test_another_launchers_file_is_told_so(site, access):
 
 
 def test_another_protocol_version_is_told_so(site, access):
-    source = "from safsim.protocol import messages; messages.VERSION = 99; from safsim.federate.cli.main import main"
+    source = "from safsim.protocol.messages import wire; wire.VERSION = 99; from safsim.federate.cli.main import main"
     guest = site.annex.start(sys.executable, "-c", f"{source}; main()", "order", "a", "halt", "--join", "annex.join")
     assert re.search(r"refused: .*version 99", guest.finish(1).err)
 
