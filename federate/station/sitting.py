@@ -72,7 +72,8 @@ class Sitting:
                 path = self.record or numbered(file_stems([booking.driver])[0], ".mcap")
                 check_output(path, self.overwrite)
                 name, note = guest_name("recorder"), self._note_recording
-                stack.enter_context(_beside(Recorder(address, path, self.overwrite, name=name, on_file=note)))
+                recorder = Recorder(address, path, self.overwrite, name=name, on_file=note)
+                stack.enter_context(_beside(recorder, recorder.dismiss))
 
             def leave(*_: object) -> None:
                 self.interrupted = True
@@ -103,7 +104,7 @@ class Sitting:
                 booking = Booking(driver, seat=0, is_host=True, study=study)
                 station = PersonStation(address, HOST, self.dashboard, booking)
                 station.spool_folder = record.parent
-                stack.enter_context(_beside(station))
+                stack.enter_context(_beside(station, station.resign))
 
             def hear(_name: str, kind: str, value: Any) -> None:
                 if kind == "recording":
@@ -131,7 +132,7 @@ class Sitting:
 
 
 @contextlib.contextmanager
-def _beside(federate: Federate) -> Iterator[None]:
+def _beside(federate: Federate, stop: Callable[[], None]) -> Iterator[None]:
     """Runs a federate on a thread until the block ends. If it fails, the block is interrupted, and raises its error."""
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(federate.run)
@@ -139,7 +140,7 @@ def _beside(federate: Federate) -> Iterator[None]:
         try:
             yield
         finally:
-            federate.resign()
+            stop()
             with contextlib.suppress(KeyboardInterrupt):
                 running.exception()  # waits for it
             running.result()

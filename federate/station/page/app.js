@@ -8,6 +8,7 @@ import { Card } from "./card.js";
 import * as hud from "./hud.js";
 import { Setup } from "./input/calibration.js";
 import { Controls } from "./input/controls.js";
+import { isForDriving } from "./input/keyboard.js";
 import { Minimap } from "./minimap.js";
 import { Line } from "./view/line.js";
 import { View } from "./view/view.js";
@@ -35,7 +36,13 @@ export function shown() {
   if (!drawn) return null;
   const own = ["x", "y", "heading", "speed", "acceleration", "yawRate"].map((name) => [name, drawn[name][0]]);
   const others = [...world.traffic.states.id].map(String);
-  return { ...Object.fromEntries(own), id: String(drawn.id[0]), driver: drawn.driver, others, ...socket.newest.get("drive") };
+  return {
+    ...Object.fromEntries(own),
+    id: String(drawn.id[0]),
+    driver: drawn.driver,
+    others,
+    ...socket.newest.get("drive"),
+  };
 }
 
 const seat = () => socket.newest.get("seat");
@@ -113,8 +120,18 @@ const actions = {
   },
   calibrate() {
     const onchange = ({ target }) => (view.quality.sharpest = target.checked);
-    const box = element("input", { id: "sharpest", type: "checkbox", checked: view?.quality.sharpest, disabled: !view, onchange });
-    new Setup(socket, controls.pads, element("label.row.muted", box, "Keep the picture sharp, even if that makes it slow"));
+    const box = element("input", {
+      id: "sharpest",
+      type: "checkbox",
+      checked: view?.quality.sharpest,
+      disabled: !view,
+      onchange,
+    });
+    new Setup(
+      socket,
+      controls.pads,
+      element("label.row.muted", box, "Keep the picture sharp, even if that makes it slow"),
+    );
   },
   "hand-back": attempt(() => seat()?.borrowed && socket.ask("handBack")),
   recover: attempt(() => socket.ask("returnToRoad")),
@@ -125,12 +142,13 @@ for (const button of document.querySelectorAll("header button")) button.onclick 
 // A clicked button does not keep the focus, so that Space goes on braking.
 addEventListener("mousedown", (event) => event.target.closest("button, summary") && event.preventDefault());
 addEventListener("keydown", (event) => {
-  const isForPage = event.repeat || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
-  if (!isForPage) actions[SHORTCUTS[event.code]]?.();
+  if (isForDriving(event) && !event.repeat) actions[SHORTCUTS[event.code]]?.();
 });
 addEventListener("visibilitychange", sendControls);
 addEventListener("gamepadconnected", () => {
-  toast(controls.pads.read() ? "Press a pedal or a trigger to drive with it." : "Choose Controls to calibrate the wheel.");
+  toast(
+    controls.pads.read() ? "Press a pedal or a trigger to drive with it." : "Choose Controls to calibrate the wheel.",
+  );
 });
 byId("view").addEventListener("webglcontextlost", (event) => {
   event.preventDefault(); // asks for it back
@@ -139,8 +157,9 @@ byId("view").addEventListener("webglcontextlost", (event) => {
 });
 byId("view").addEventListener("webglcontextrestored", () => location.reload());
 
-if (!view) document.body.append(element("div.banner.lost", "This browser has no WebGL 2, so only the small map is shown."));
+if (!view)
+  document.body.append(element("div.banner.lost", "This browser has no WebGL 2, so only the small map is shown."));
 byId("side").append(learning.element);
 setInterval(sendControls, SEND_EVERY_MS);
-setInterval(() => socket.send("frames", { device: controls.device, intervals: intervals.splice(0, 1000) }), REPORT_EVERY_MS);
+setInterval(() => socket.send("frames", { device: controls.device, intervals: intervals.splice(0) }), REPORT_EVERY_MS);
 requestAnimationFrame(frame);

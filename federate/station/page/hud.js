@@ -6,6 +6,7 @@ const KMH = 3.6; // in one m/s
 const DIAL_DEGREES = 260;
 const TURN_SHOWN_WITHIN_M = 600;
 const SIGNAL_REPEATED_WITHIN_M = 15; // nearer than this, its heads are leaving the picture
+const DELAYS = 1.3; // lights and turns make a route take about this many times as long as its limits allow
 const END_WARNED_S = 60;
 const SIGNALS = [["Green", "good"], ["Yellow", "warn"], ["Red", "bad"]];
 
@@ -30,7 +31,8 @@ export function showSeat({ driver, title, parts, part, borrowed, vehicle }) {
   document.title = `${driver} · Station · safsim`;
   setText(byId("driver"), driver);
   setText(byId("title"), borrowed ? `${title}, in entity ${borrowed}` : parts ? "" : title);
-  const step = (each, at) => element(each.completed ? "li.completed" : "li", { ariaCurrent: at === part ? "step" : null }, titleOf(each));
+  const step = (each, at) =>
+    element(each.completed ? "li.completed" : "li", { ariaCurrent: at === part ? "step" : null }, titleOf(each));
   byId("parts").replaceChildren(...(parts ?? []).map(step));
   if (parts && !hasOpenedCoverage) byId("covered").open = hasOpenedCoverage = true;
   byId("hand-back").hidden = !borrowed;
@@ -59,7 +61,8 @@ export function showDrive(drive, isDriving) {
   showSign(byId("signal"), toLight < SIGNAL_REPEATED_WITHIN_M && word && `${word} light`, `glass ${tone}`);
   showSign(byId("notice"), noticeOf(drive), "glass");
   showSign(byId("recording"), ...recordingSign(drive, isDriving));
-  setText(byId("to-go"), drive.secondsToGo === null ? "" : `About ${Math.max(Math.round(drive.secondsToGo / 45), 1)} min to go`);
+  const minutes = Math.max(Math.round((drive.secondsToGo * DELAYS) / 60), 1);
+  setText(byId("to-go"), drive.secondsToGo === null ? "" : `About ${minutes} min to go`);
 }
 
 export function showNoLink(hasEnded) {
@@ -81,16 +84,25 @@ function noticeOf({ frozen, offRoad, secondsToEnd }) {
 function recordingSign({ recording, storedSeconds }, isDriving) {
   if (recording === "off") return ["Not recording", "badge bad"];
   if (recording === "held") return ["Not on disk yet: kept at the station", "badge warn"];
-  return [`${isDriving ? "Recording" : "Not driving"} · ${clockText(storedSeconds)} safe on disk`, isDriving ? "badge good" : "badge"];
+  return [
+    `${isDriving ? "Recording" : "Not driving"} · ${clockText(storedSeconds)} safe on disk`,
+    isDriving ? "badge good" : "badge",
+  ];
 }
 
 function showTurn({ distance, angle }) {
   if ((byId("turn").hidden = distance === null || distance > TURN_SHOWN_WITHIN_M)) return;
   const degrees = (Math.abs(angle) * 180) / Math.PI;
   setText(byId("turn-distance"), distance < 15 ? "Now" : `${Math.round(distance / 10) * 10} m`);
-  setText(byId("turn-words"), `${degrees < 55 ? "Bear" : degrees < 115 ? "Turn" : "Sharp"} ${angle > 0 ? "left" : "right"}`);
+  setText(
+    byId("turn-words"),
+    `${degrees < 55 ? "Bear" : degrees < 115 ? "Turn" : "Sharp"} ${angle > 0 ? "left" : "right"}`,
+  );
   const point = (from, length, turned) => [from[0] - length * Math.sin(turned), from[1] - length * Math.cos(turned)];
   const bend = [8 * Math.sin(angle), -1];
   const tip = point(bend, 17, angle);
-  byId("turn-arrow").setAttribute("d", `M${bend[0]} 15L${bend}L${tip}M${point(tip, -9, angle + 0.7)}L${tip}L${point(tip, -9, angle - 0.7)}`);
+  byId("turn-arrow").setAttribute(
+    "d",
+    `M${bend[0]} 15L${bend}L${tip}M${point(tip, -9, angle + 0.7)}L${tip}L${point(tip, -9, angle - 0.7)}`,
+  );
 }

@@ -42,7 +42,8 @@ export class Minimap {
     stopSignal.forEach((signal, stop) => {
       const [east, north] = [stopPoints[3 * stop], stopPoints[3 * stop + 1]];
       const isNear = signal >= 0 && Math.abs(east - x) < REACH_M && Math.abs(north - y) < REACH_M;
-      if (isNear && Math.cos(stopHeading[stop] - own.heading[0]) > 0.5) this.#dot(east, north, 7, SIGNAL_COLOURS[signals[signal]]);
+      if (isNear && Math.cos(stopHeading[stop] - own.heading[0]) > 0.5)
+        this.#dot(east, north, 7, SIGNAL_COLOURS[signals[signal]]);
     });
     context.restore();
     context.fillStyle = "white";

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import math
 import os
@@ -6,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from playwright.sync_api import expect
 from safsim.federate import Federate
 from safsim.learner.study.subjects import find_drivers
@@ -143,6 +145,20 @@ def test_a_keyboard_drive_through_a_light_and_a_turn_is_learned_and_injected(sta
     assert [(each.name, each.scripted) for each in recording.operators] == [("<b>Anna</b>", False)]
 
 
+def test_a_signal_can_be_read_at_100_m_and_the_chase_view_shows_brake_lights(station, browser):
+    def red_pixels(rows):
+        picture = imread(io.BytesIO(page.screenshot()))[rows, 500:780]
+        return np.count_nonzero((picture[..., 0] > 0.9) & (picture[..., 1:3].max(axis=2) < 0.3))
+
+    signal = 'map.signals = [{ at = [104, 0], phases = [["red", 9]] }]\n'
+    page = browser.open(station(signal + ROAD).page_url("station"), width=1280, height=720)
+    assert 95 < until(page, lambda now: now["seen"]["light_distance"])["seen"]["light_distance"] <= 100
+    until(page, lambda _: red_pixels(slice(280, 360)) > 60)
+    assert red_pixels(slice(400, 560)) == 0
+    page.keyboard.press("c")
+    until(page, lambda _: red_pixels(slice(400, 560)) > 1000)
+
+
 def test_a_gamepad_drives_at_once_and_a_wheel_once_calibrated_is_remembered(station, browser, tmp_path):
     def with_wheel(command):
         page = browser.open("about:blank", **SMALL)
@@ -226,6 +242,10 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
 def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, safsim, browser, tmp_path):
     (tmp_path / "ring.toml").write_text("duration = 900\n[map.grid]\nsize = [2, 2]\nblock = 200\n")
     exercise = start("run", "ring.toml", "--no-browser", "--record", "both.mcap")
+    deadline = time.monotonic() + 10 * PATIENCE_S
+    while not (tmp_path / "both.mcap").exists():  # a station that came before the recorder would record for itself
+        assert time.monotonic() < deadline and exercise.process.poll() is None
+        time.sleep(0.05)
     refused = station(None, "--join", exercise.address, "--vehicle", "tracked", "--record", "no.mcap")
     joined = [station(None, "--join", exercise.address, "--driver", name) for name in ("Anna", "=Ben")]
     pages = [browser.open(each.page_url("station"), **SMALL) for each in joined]

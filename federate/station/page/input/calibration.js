@@ -9,6 +9,7 @@ const MOVED = 0.35; // from rest, for a movement to be meant
 const RETURNED = 0.15; // of the way out
 const LEAST_DEAD = { left: 0.005, right: 0.005, throttle: 0.03, brake: 0.03 };
 const STICK_DEAD = 0.08; // a stick comes to rest in a different place each time
+const TO_BEGIN = "Press each pedal once, centre the wheel and let go of everything. Then choose Calibrate.";
 const ASKS = {
   left: "Turn the wheel, or push the stick, as far left as you want full lock to be. Then bring it back to the middle.",
   right: "Now as far to the right, and back to the middle.",
@@ -20,7 +21,9 @@ const LABELS = { left: "Left", right: "Right", throttle: "Throttle", brake: "Bra
 class Closed extends Error {}
 
 function everyChannel(pads) {
-  return pads.flatMap((pad) => ["axes", "buttons"].flatMap((source) => pad[source].map((_, index) => ({ device: pad.device, source, index }))));
+  return pads.flatMap((pad) =>
+    ["axes", "buttons"].flatMap((source) => pad[source].map((_, index) => ({ device: pad.device, source, index }))),
+  );
 }
 
 const isSame = (a, b) => a.device === b.device && a.source === b.source && a.index === b.index;
@@ -30,7 +33,9 @@ export class Setup {
   #found = {};
   #ask = element("p", { id: "setup-ask", role: "status" });
   #devices = element("p.muted");
-  #meters = Object.fromEntries(CONTROLS.map((control) => [control, element("progress", { value: 0, ariaLabel: LABELS[control] })]));
+  #meters = Object.fromEntries(
+    CONTROLS.map((control) => [control, element("progress", { value: 0, ariaLabel: LABELS[control] })]),
+  );
   #start = element("button.primary", { id: "setup-start", onclick: attempt(() => this.#calibrate()) }, "Calibrate");
   #dialog;
 
@@ -45,11 +50,16 @@ export class Setup {
       this.#ask,
       element("div.meters", ...CONTROLS.flatMap((control) => [LABELS[control], this.#meters[control]])),
       ...extras,
-      element("div.row", element("span.grow"), element("button", { id: "setup-close", onclick: () => this.#dialog.close() }, "Close"), this.#start),
+      element(
+        "div.row",
+        element("span.grow"),
+        element("button", { id: "setup-close", onclick: () => this.#dialog.close() }, "Close"),
+        this.#start,
+      ),
     );
     const inUse = pads.remembered.find(({ left }) => valueOf(readings(), left) !== undefined);
     this.#found = { ...inUse };
-    setText(this.#ask, `${inUse ? "This one is calibrated already. To do it again, p" : "P"}ress each pedal once, centre the wheel and let go of everything. Then choose Calibrate.`);
+    setText(this.#ask, inUse ? `This one is calibrated already. ${TO_BEGIN}` : TO_BEGIN);
     document.body.appendChild(this.#dialog).showModal();
     const timer = setInterval(() => (this.#dialog.open ? this.#show() : clearInterval(timer)), 3 * WATCH_MS);
   }
@@ -93,7 +103,8 @@ export class Setup {
 
   async #watchAtRest() {
     const samples = [];
-    for (const until = performance.now() + STILL_MS; performance.now() < until; ) samples.push(await this.#nextReadings());
+    for (const until = performance.now() + STILL_MS; performance.now() < until;)
+      samples.push(await this.#nextReadings());
     return everyChannel(samples[0]).map((channel) => {
       const values = samples.map((pads) => valueOf(pads, channel) ?? 0);
       const [least, most] = [Math.min(...values), Math.max(...values)];
@@ -110,11 +121,13 @@ export class Setup {
         const full = valueOf(pads, channel);
         const reach = Math.abs(full - channel.rest);
         const isTaken = (travel) => isSame(travel, channel) && (travel.full - travel.rest) * (full - channel.rest) > 0;
-        if (reach > (furthest?.reach ?? MOVED) && !Object.values(this.#found).some(isTaken)) furthest = { ...channel, full, reach };
+        if (reach > (furthest?.reach ?? MOVED) && !Object.values(this.#found).some(isTaken))
+          furthest = { ...channel, full, reach };
       }
       if (!furthest) continue;
       const { tremble, reach, ...travel } = furthest;
-      const isStick = travel.source === "axes" && pads.some((pad) => pad.device === travel.device && pad.mapping === "standard");
+      const isStick =
+        travel.source === "axes" && pads.some((pad) => pad.device === travel.device && pad.mapping === "standard");
       const dead = Math.min(Math.max((1.5 * tremble) / reach, isStick ? STICK_DEAD : LEAST_DEAD[control]), 0.5);
       if ((valueOf(pads, travel) - travel.rest) / (travel.full - travel.rest) < RETURNED) return { ...travel, dead };
     }

@@ -10,7 +10,10 @@ const STICK_CURVE = 1.6; // small movements of a stick do less
 /** The share of full steering that is of any use at a speed. */
 function usefulSteering({ model, grip, wheelbase, steering_lock, pivot_rate }, speed) {
   const yawRate = (CORNERING_SHARE * grip) / speed;
-  return Math.min(model === "tracked" ? yawRate / pivot_rate : Math.atan((yawRate * wheelbase) / speed) / steering_lock, 1);
+  return Math.min(
+    model === "tracked" ? yawRate / pivot_rate : Math.atan((yawRate * wheelbase) / speed) / steering_lock,
+    1,
+  );
 }
 
 export class Controls {

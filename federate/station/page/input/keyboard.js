@@ -1,10 +1,15 @@
 // Keys as pedals and a wheel. They move at a finite rate, so that how long one is held says how much is wanted.
 
 const KEYS = {
-  ArrowUp: "throttle", KeyW: "throttle",
-  ArrowDown: "brake", KeyS: "brake", Space: "brake",
-  ArrowLeft: "left", KeyA: "left",
-  ArrowRight: "right", KeyD: "right",
+  ArrowUp: "throttle",
+  KeyW: "throttle",
+  ArrowDown: "brake",
+  KeyS: "brake",
+  Space: "brake",
+  ArrowLeft: "left",
+  KeyA: "left",
+  ArrowRight: "right",
+  KeyD: "right",
 };
 // Shares of the travel: `bite` at the moment of pressing, the others for each second.
 const RAMPS = {
@@ -13,6 +18,10 @@ const RAMPS = {
   left: { bite: 0.03, press: 1.1, release: 3.5 },
   right: { bite: 0.03, press: 1.1, release: 3.5 },
 };
+
+export function isForDriving(event) {
+  return !(event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"));
+}
 
 export class Keyboard {
   name = "keyboard";
@@ -24,8 +33,8 @@ export class Keyboard {
   constructor(onPress) {
     addEventListener("keydown", (event) => {
       const control = KEYS[event.code];
-      const isForPage = event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
-      if (!control || isForPage || (event.code === "Space" && event.target.matches("button, summary"))) return;
+      if (!control || !isForDriving(event) || (event.code === "Space" && event.target.matches("button, summary")))
+        return;
       event.preventDefault();
       this.isElsewhere = false;
       if (this.#held.has(event.code)) return;

@@ -5,7 +5,12 @@ export const CONTROLS = ["left", "right", "throttle", "brake"];
 /** Every axis and button of every device, as it is now. */
 export function readings() {
   const pads = (navigator.getGamepads?.() ?? []).filter(Boolean); // a page from another machine may not have the API
-  return pads.map(({ id, mapping, axes, buttons }) => ({ device: id, mapping, axes, buttons: buttons.map(({ value }) => value) }));
+  return pads.map(({ id, mapping, axes, buttons }) => ({
+    device: id,
+    mapping,
+    axes,
+    buttons: buttons.map(({ value }) => value),
+  }));
 }
 
 export const valueOf = (pads, { device, source, index }) => pads.find((pad) => pad.device === device)?.[source][index];

@@ -50,7 +50,10 @@ export class Line {
   /** Lays a band between two offsets. */
   band(mesh, start, end, offsets, up, colour) {
     const [right, left] = offsets.toSorted((a, b) => a - b);
-    const rungs = this.stations(start, end).map((distance) => [this.at(distance, right, up), this.at(distance, left, up)]);
+    const rungs = this.stations(start, end).map((distance) => [
+      this.at(distance, right, up),
+      this.at(distance, left, up),
+    ]);
     rungs.slice(1).forEach((rung, at) => mesh.face([rungs[at][0], rung[0], rung[1], rungs[at][1]], colour));
   }
 }

@@ -20,14 +20,26 @@ function addWheels(mesh, axles, halfWidth, radius) {
   for (const x of axles) {
     mesh.profile(outline(x, radius), -halfWidth, 0.26 - halfWidth, RUBBER);
     mesh.profile(outline(x, radius), halfWidth - 0.26, halfWidth, RUBBER);
-    mesh.face(outline(x, 0.58 * radius).map(([along, z]) => [along, -halfWidth - 0.01, z]), METAL);
-    mesh.face(outline(x, 0.58 * radius).map(([along, z]) => [along, halfWidth + 0.01, z]).toReversed(), METAL);
+    mesh.face(
+      outline(x, 0.58 * radius).map(([along, z]) => [along, -halfWidth - 0.01, z]),
+      METAL,
+    );
+    mesh.face(
+      outline(x, 0.58 * radius)
+        .map(([along, z]) => [along, halfWidth + 0.01, z])
+        .toReversed(),
+      METAL,
+    );
   }
 }
 
 /** Its shadow, and lamps at both ends. */
 function addFittings(mesh, halfLength, halfWidth, z) {
-  mesh.face(rectangle(-halfLength - 0.15, halfLength + 0.15, -halfWidth - 0.12, halfWidth + 0.12, 0.04), shade(ASPHALT, 0.62), UNLIT);
+  mesh.face(
+    rectangle(-halfLength - 0.15, halfLength + 0.15, -halfWidth - 0.12, halfWidth + 0.12, 0.04),
+    shade(ASPHALT, 0.62),
+    UNLIT,
+  );
   for (const [side, indicator] of [[1, LEFT_INDICATOR], [-1, RIGHT_INDICATOR]]) {
     const across = (outer, inner) => [side * (halfWidth - outer), side * (halfWidth - inner)].sort((a, b) => a - b);
     mesh.face(panel(-halfLength - 0.02, ...across(0.08, 0.5), z, z + 0.15), BRAKE, BRAKE_LIGHTS);
@@ -39,7 +51,10 @@ function addFittings(mesh, halfLength, halfWidth, z) {
 }
 
 function car(mesh) {
-  const body = [[-2.1, 0.3], [2.1, 0.3], [2.25, 0.45], [2.25, 0.72], [1.9, 0.84], [1, 0.96], [-2.1, 1], [-2.25, 0.92], [-2.25, 0.45]];
+  const body = [
+    [-2.1, 0.3], [2.1, 0.3], [2.25, 0.45], [2.25, 0.72], [1.9, 0.84], [1, 0.96], [-2.1, 1], [-2.25, 0.92],
+    [-2.25, 0.45],
+  ];
   mesh.profile(body, -0.88, 0.88, FULL, PAINTED);
   const [sill, roof] = [rectangle(-1.7, 1.05, -0.84, 0.84, 0.95), rectangle(-1.1, 0.3, -0.66, 0.66, 1.4)];
   mesh.walls(sill, roof, GLASS);
@@ -54,7 +69,13 @@ function car(mesh) {
 function truck(mesh) {
   mesh.box(-4, 3.9, -1, 1, 0.55, 1.1, TRIM);
   mesh.box(-4, 1.9, -1.2, 1.2, 1.1, 3.2, DARKER, PAINTED);
-  mesh.profile([[2.1, 0.7], [4, 0.7], [4, 1.8], [2.1, 1.8]], -1.15, 1.15, FULL, PAINTED);
+  mesh.profile(
+    [[2.1, 0.7], [4, 0.7], [4, 1.8], [2.1, 1.8]],
+    -1.15,
+    1.15,
+    FULL,
+    PAINTED,
+  );
   mesh.walls(rectangle(2.1, 4, -1.15, 1.15, 1.8), rectangle(2.1, 3.7, -1.08, 1.08, 2.6), GLASS);
   mesh.box(2.08, 3.74, -1.1, 1.1, 2.6, 2.8, FULL, PAINTED);
   addWheels(mesh, [-2.8, -1.6, 2.9], 1.2, 0.5);
@@ -65,8 +86,17 @@ function tracked(mesh) {
   const track = [[-3.1, 0], [2.9, 0], [3.85, 0.75], [3.6, 1.1], [-3.7, 1.1], [-3.9, 0.7]];
   for (const y of [-1.8, 1.15]) mesh.profile(track, y, y + 0.65, RUBBER);
   mesh.box(-3.8, 3.4, -1.15, 1.15, 0.45, 1, DARKER, PAINTED);
-  mesh.profile([[-3.95, 0.8], [3.3, 0.8], [3.95, 1.15], [2, 1.5], [-3.95, 1.62]], -1.83, 1.83, FULL, PAINTED);
-  const turret = (z, inset) => [[-2.5, -1.3], [0.7, -1.55], [1.9, -0.5], [1.9, 0.5], [0.7, 1.55], [-2.5, 1.3]].map(([x, y]) => [x * inset, y * inset, z]);
+  mesh.profile(
+    [[-3.95, 0.8], [3.3, 0.8], [3.95, 1.15], [2, 1.5], [-3.95, 1.62]],
+    -1.83,
+    1.83,
+    FULL,
+    PAINTED,
+  );
+  const turret = (z, inset) =>
+    [
+      [-2.5, -1.3], [0.7, -1.55], [1.9, -0.5], [1.9, 0.5], [0.7, 1.55], [-2.5, 1.3],
+    ].map(([x, y]) => [x * inset, y * inset, z]);
   mesh.solid([turret(1.5, 1), turret(2.3, 0.86)], shade(FULL, 0.92), PAINTED);
   mesh.solid([ring(-0.5, -0.55, 2.3, 0.42, 8), ring(-0.5, -0.55, 2.48, 0.36, 8)], DARKER, PAINTED);
   mesh.box(1.6, 2.5, -0.24, 0.24, 1.72, 2.14, DARKER, PAINTED);
@@ -86,7 +116,12 @@ export const VEHICLES = {
   truck: { length: 8, width: 2.4, eye: [0.3, 0.2, 2.4], mesh: built(truck) },
   tracked: { length: 7.9, width: 3.66, eye: [-0.2, 0, 3.05], mesh: built(tracked) },
   person: { length: 0.5, width: 0.5, eye: [0, 0, 1.7], mesh: built(person) },
-  other: { length: 1, width: 1, eye: [0, 0, 2.4], mesh: built((mesh) => mesh.box(-0.5, 0.5, -0.5, 0.5, 0, 2, FULL, PAINTED)) },
+  other: {
+    length: 1,
+    width: 1,
+    eye: [0, 0, 2.4],
+    mesh: built((mesh) => mesh.box(-0.5, 0.5, -0.5, 0.5, 0, 2, FULL, PAINTED)),
+  },
 };
 
 /** The bonnet and the dashboard, about a point on the vehicle's middle line at the height of the eye. */
@@ -94,12 +129,19 @@ export const COCKPIT = built((mesh) => {
   const across = Array.from({ length: 13 }, (_, at) => at / 6 - 1);
   const sheet = (near, far, colour, material) => {
     across.slice(1).forEach((y, at) => {
-      const tones = [across[at], across[at], y, y].map((share, corner) => shade(colour, (corner % 3 ? 1.1 : 0.8) - 0.25 * share ** 2));
+      const tones = [across[at], across[at], y, y].map((share, corner) =>
+        shade(colour, (corner % 3 ? 1.1 : 0.8) - 0.25 * share ** 2),
+      );
       mesh.face([near(across[at]), far(across[at]), far(y), near(y)], tones, material);
     });
   };
   const scuttle = (y) => [1.12 - 0.12 * y * y, y * 1.25, -0.385 - 0.02 * y * y];
-  sheet((y) => [1, y * 0.9, -0.42], (y) => [2.2 - 0.3 * y ** 4, y * 0.8, -0.6 - 0.05 * y * y], FULL, PAINTED);
+  sheet(
+    (y) => [1, y * 0.9, -0.42],
+    (y) => [2.2 - 0.3 * y ** 4, y * 0.8, -0.6 - 0.05 * y * y],
+    FULL,
+    PAINTED,
+  );
   sheet((y) => [0.32, y * 1.25, -0.42], scuttle, rgb(0x1c222b), UNLIT);
 });
 
@@ -116,5 +158,6 @@ export const SIGNAL_HEAD = built((mesh) => {
 /** Painted on the road where the route turns. */
 export const CHEVRON = built((mesh) => {
   const blade = [[0.1, 0, 0.05], [0.8, 0, 0.05], [-0.1, 0.7, 0.05], [-0.8, 0.7, 0.05]];
-  for (const corners of [blade, blade.map(([x, y, z]) => [x, -y, z]).toReversed()]) mesh.face(corners, rgb(0x4cb2ff), UNLIT);
+  for (const corners of [blade, blade.map(([x, y, z]) => [x, -y, z]).toReversed()])
+    mesh.face(corners, rgb(0x4cb2ff), UNLIT);
 });

@@ -90,7 +90,13 @@ class Model {
     gl.bindVertexArray(this.#array);
     gl.bindBuffer(gl.ARRAY_BUFFER, this.#buffers[2]);
     gl.bufferData(gl.ARRAY_BUFFER, new Float32Array(this.#instances), gl.STREAM_DRAW);
-    gl.drawElementsInstanced(gl.TRIANGLES, this.#indexCount, gl.UNSIGNED_INT, 0, this.#instances.length / INSTANCE_FLOATS);
+    gl.drawElementsInstanced(
+      gl.TRIANGLES,
+      this.#indexCount,
+      gl.UNSIGNED_INT,
+      0,
+      this.#instances.length / INSTANCE_FLOATS,
+    );
     this.#instances.length = 0;
   }
 

@@ -17,7 +17,9 @@ export class Quality {
   #intervals = [];
 
   constructor(gl) {
-    const renderer = gl.getParameter(gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER);
+    const renderer = gl.getParameter(
+      gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER,
+    );
     this.#level = /swiftshader|llvmpipe|software|basic render/i.test(renderer) ? WITHOUT_GPU : 0;
   }
 

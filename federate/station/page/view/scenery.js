@@ -47,7 +47,8 @@ export function addScenery(mesh, span, side, roads) {
       put(middle, PAVEMENT_M + 10, 10, addHouse);
       if (roll() < 0.7) put(middle + 8, PAVEMENT_M + 2 + 2 * roll(), 4, addTree);
     } else {
-      for (const behind of [2, 12]) put(middle + 14 * (roll() - 0.5), PAVEMENT_M + behind * (1 + 2 * roll()), 4, addTree);
+      for (const behind of [2, 12])
+        put(middle + 14 * (roll() - 0.5), PAVEMENT_M + behind * (1 + 2 * roll()), 4, addTree);
     }
   }
 }
@@ -67,8 +68,16 @@ function addTree(mesh, roll) {
   const crown = (levels) => levels.map(([z, radius]) => ring(0, 0, z * size, radius * size, 6, turned));
   mesh.face(ring(0, 0, 0, 2 * size, 6, turned), shade(GRASS, 0.78), UNLIT);
   mesh.walls(ring(0, 0, 0, 0.26 * size, 4), ring(0, 0, 2.4 * size, 0.16 * size, 4), BARK);
-  if (roll() < 0.3) mesh.solid(crown([[1.5, 0.2], [1.7, 2], [8, 0.05]]), shade(leaves, 0.85));
-  else mesh.solid(crown([[2, 0.4], [3, 2.1], [4.8, 2.2], [6.1, 0.9]]), leaves);
+  if (roll() < 0.3)
+    mesh.solid(
+      crown([[1.5, 0.2], [1.7, 2], [8, 0.05]]),
+      shade(leaves, 0.85),
+    );
+  else
+    mesh.solid(
+      crown([[2, 0.4], [3, 2.1], [4.8, 2.2], [6.1, 0.9]]),
+      leaves,
+    );
 }
 
 /** Rows of windows on the front and both ends of a building that is `depth` by `breadth` from its middle. */
@@ -78,7 +87,13 @@ function addWindows(mesh, depth, breadth, storeys, paneM) {
     for (const storey of storeys) {
       for (let pane = 0; pane < count; pane++) {
         const middle = ((2 * pane + 1) / count - 1) * (across - 0.4);
-        const outline = panel(0, middle - paneM / 2, middle + paneM / 2, storey * STOREY_M + 1, storey * STOREY_M + 2.6);
+        const outline = panel(
+          0,
+          middle - paneM / 2,
+          middle + paneM / 2,
+          storey * STOREY_M + 1,
+          storey * STOREY_M + 2.6,
+        );
         mesh.face(outline.map(corners), [GLASS, GLASS, SKY_IN_GLASS, mix(GLASS, SKY_IN_GLASS, 0.5)]);
       }
     }
@@ -96,8 +111,20 @@ function addBlock(mesh, roll) {
   mesh.walls(floor(STOREY_M), floor(height), wall);
   mesh.solid([floor(height), floor(height + 0.2, 0.3), floor(height + 0.6, 0.3)], mix(wall, TRIM, 0.6));
   addWindows(mesh, depth, breadth, [0], 2.7);
-  addWindows(mesh, depth, breadth, Array.from({ length: storeys - 1 }, (_, at) => at + 1), 1.3 + roll());
-  if (roll() < 0.5) mesh.profile([[-depth - 1.2, 2.7], [-depth, 2.7], [-depth, 3.4]], 1 - breadth, breadth - 1, roll.among(AWNINGS));
+  addWindows(
+    mesh,
+    depth,
+    breadth,
+    Array.from({ length: storeys - 1 }, (_, at) => at + 1),
+    1.3 + roll(),
+  );
+  if (roll() < 0.5)
+    mesh.profile(
+      [[-depth - 1.2, 2.7], [-depth, 2.7], [-depth, 3.4]],
+      1 - breadth,
+      breadth - 1,
+      roll.among(AWNINGS),
+    );
 }
 
 function addHouse(mesh, roll) {
@@ -119,18 +146,28 @@ export function backdrop() {
   const between = (inner, outer, innerColour, outerColour, material) => {
     inner.forEach((corner, at) => {
       const next = (at + 1) % SIDES;
-      mesh.face([corner, outer[at], outer[next], inner[next]], [innerColour, outerColour, outerColour, innerColour], material);
+      mesh.face(
+        [corner, outer[at], outer[next], inner[next]],
+        [innerColour, outerColour, outerColour, innerColour],
+        material,
+      );
     });
   };
-  const sky = [[0, 1500, HAZE], [130, 1500, rgb(0xb4d2ec)], [420, 1400, rgb(0x7fb2e6)], [1000, 900, rgb(0x4f8fd8)], [1400, 0, rgb(0x3f7fd0)]];
+  const sky = [
+    [0, 1500, HAZE], [130, 1500, rgb(0xb4d2ec)], [420, 1400, rgb(0x7fb2e6)], [1000, 900, rgb(0x4f8fd8)],
+    [1400, 0, rgb(0x3f7fd0)],
+  ];
   const levels = [[0, RANGE_M, HAZE], ...sky].map(([z, radius, colour]) => [ring(0, 0, z, radius, SIDES), colour]);
   levels.slice(1).forEach(([outer, colour], at) => between(levels[at][0], outer, levels[at][1], colour, SKY));
   const roll = dice(1, 2);
   mesh.placed([0, 0, 0], Math.atan2(SUN[1], SUN[0]), () => mesh.face(disc(1000, 0, 900, 40, 16), rgb(0xfffbe8), SKY));
-  for (let cloud = 0; cloud < 16; cloud++) mesh.placed([0, 0, 0], cloud * 0.39 + 0.3 * roll(), () => addCloud(mesh, roll));
+  for (let cloud = 0; cloud < 16; cloud++)
+    mesh.placed([0, 0, 0], cloud * 0.39 + 0.3 * roll(), () => addCloud(mesh, roll));
   for (let hill = 0; hill < 40; hill++) {
     const [reach, height, colour] = [200 + 200 * roll(), 25 + 50 * roll(), mix(rgb(0x8fb0c4), HAZE, 0.45 - hill / 130)];
-    const outline = [[1, 0], [-1, 0], [-0.45, 0.7], [-0.1, 1], [0.35, 0.8]].map(([y, z]) => [1300, y * reach, z * height]);
+    const outline = [
+      [1, 0], [-1, 0], [-0.45, 0.7], [-0.1, 1], [0.35, 0.8],
+    ].map(([y, z]) => [1300, y * reach, z * height]);
     mesh.placed([0, 0, 0], hill * 2.4, () => mesh.face(outline, [HAZE, HAZE, colour, colour, colour], SKY));
   }
   const ground = [0, 40, 100, 180, 280, RANGE_M].map((radius) => ring(0, 0, 0, radius, SIDES));
@@ -153,6 +190,10 @@ function addCloud(mesh, roll) {
   for (const [y, puff] of [[-1.1, 0.55], [1.2, 0.5], [-0.35, 0.95], [0.5, 0.75]]) {
     const dome = disc(0, 0, 0, puff * size, 16).slice(0, 9);
     const colours = dome.map(([, , z]) => mix(rgb(0xd9e7f5), rgb(0xffffff), Math.min((2 * z) / size, 1)));
-    mesh.face(dome.map(([, left, z]) => [1300, y * size + 1.3 * left, height + 0.55 * z]), colours, SKY);
+    mesh.face(
+      dome.map(([, left, z]) => [1300, y * size + 1.3 * left, height + 0.55 * z]),
+      colours,
+      SKY,
+    );
   }
 }

@@ -30,7 +30,8 @@ export function addLane(mesh, map, span, roads) {
     }
     if (roads.clearance(line.at((start + end) / 2, edge + side)) < 0) {
       const [[x, y], [endX, endY]] = [line.at(0), line.at(line.length)];
-      if (endX - x + 0.37 * (endY - y) > 0) addDashes(mesh, span, edge, YELLOW); // one of the two directions paints it
+      // Just one of the two directions paints it. The odd bearing is one that no road is likely to be square to.
+      if (endX - x + 0.37 * (endY - y) > 0) addDashes(mesh, span, edge, YELLOW);
       return false;
     }
     if (!isTrack(span)) {
@@ -52,7 +53,9 @@ export function addWay(mesh, span) {
   const reach = ((endX - x) * Math.sin(exit) - (endY - y) * Math.cos(exit)) / turn;
   const corner = [x + reach * Math.cos(line.heading(0)), y + reach * Math.sin(line.heading(0)), z];
   const points = line.stations(start, end).map((distance) => line.at(distance));
-  points.slice(1).forEach((point, at) => mesh.face(turn > 0 ? [points[at], corner, point] : [point, corner, points[at]], ASPHALT));
+  points
+    .slice(1)
+    .forEach((point, at) => mesh.face(turn > 0 ? [points[at], corner, point] : [point, corner, points[at]], ASPHALT));
 }
 
 function addSurface(mesh, span) {
@@ -61,7 +64,8 @@ function addSurface(mesh, span) {
   if (!isTrack(span)) return;
   for (let from = start; from < end; from += SLAB_M) {
     const colour = shade(RUT, 0.96 + 0.07 * ((from / SLAB_M) % 2));
-    for (const side of [1, -1]) line.band(mesh, from, Math.min(from + SLAB_M, end), [side, side * 1.8], ON_PAINT, colour);
+    for (const side of [1, -1])
+      line.band(mesh, from, Math.min(from + SLAB_M, end), [side, side * 1.8], ON_PAINT, colour);
   }
 }
 
@@ -99,7 +103,8 @@ export function addStop(mesh, town, stop) {
   mesh.placed(place, heading, () => {
     mesh.face(rectangle(0, 0.6, -width / 2, width / 2, ON_PAINT), WHITE);
     if (signal >= 0) {
-      for (let y = 0.25 - width / 2; y + 0.5 < width / 2; y += 1) mesh.face(rectangle(1.8, 4.6, y, y + 0.5, ON_PAINT), WHITE);
+      for (let y = 0.25 - width / 2; y + 0.5 < width / 2; y += 1)
+        mesh.face(rectangle(1.8, 4.6, y, y + 0.5, ON_PAINT), WHITE);
       const ends = [post ?? (town.kerbSide * width) / 2, (-town.kerbSide * width) / 2].sort((a, b) => a - b);
       mesh.box(x, x + 0.14, ...ends, ARM_HEIGHT_M, ARM_HEIGHT_M + 0.14, STEEL);
     }
@@ -115,7 +120,13 @@ export function addStop(mesh, town, stop) {
 
 /** One over the lane, and a lower one on the post for a driver who waits at the line. */
 export function signalHeads(town, stop) {
-  const { place: [x, y, z], heading, signal, sharesLane, post } = describe(town, stop);
+  const {
+    place: [x, y, z],
+    heading,
+    signal,
+    sharesLane,
+    post,
+  } = describe(town, stop);
   const [cos, sin] = [Math.cos(heading), Math.sin(heading)];
   const head = (left, up, overhead) => {
     const place = [x + POST_BEYOND_LINE_M * cos - left * sin, y + POST_BEYOND_LINE_M * sin + left * cos, z + up];

@@ -24,7 +24,9 @@ export class Town {
     map.wayLane.forEach((lane, way) => {
       this.#share(Line.from(map.wayPoints, map.wayEdges, way), { lane, isWay: true, forks: wayCounts[lane] > 1 });
     });
-    map.stopLane.forEach((_, stop) => this.#tileAt(...map.stopPoints.subarray(3 * stop, 3 * stop + 2)).stops.push(stop));
+    map.stopLane.forEach((_, stop) =>
+      this.#tileAt(...map.stopPoints.subarray(3 * stop, 3 * stop + 2)).stops.push(stop),
+    );
   }
 
   #tileAt(x, y) {
@@ -109,7 +111,10 @@ class NearbyRoads {
       const north = to[1] - from[1];
       const onward = ((x - from[0]) * east + (y - from[1]) * north) / (east * east + north * north || 1);
       const share = Math.min(Math.max(onward, 0), 1);
-      least = Math.min(least, Math.sqrt((x - from[0] - share * east) ** 2 + (y - from[1] - share * north) ** 2) - halfWidth);
+      least = Math.min(
+        least,
+        Math.sqrt((x - from[0] - share * east) ** 2 + (y - from[1] - share * north) ** 2) - halfWidth,
+      );
     }
     return least;
   }

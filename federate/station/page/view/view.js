@@ -74,9 +74,14 @@ export class View {
     this.#swing += (0.3 * yawRate[0] - this.#swing) * settling;
     const heading = own.heading[0] - (this.chasing ? this.#swing : 0);
     const [cos, sin] = [Math.cos(heading), Math.sin(heading)];
-    const from = (ahead, left, up) => [own.x[0] + ahead * cos - left * sin, own.y[0] + ahead * sin + left * cos, own.z[0] + up + ahead * pitch[0]];
+    const from = (ahead, left, up) => [
+      own.x[0] + ahead * cos - left * sin,
+      own.y[0] + ahead * sin + left * cos,
+      own.z[0] + up + ahead * pitch[0],
+    ];
     const spread = Math.min(Math.max(0.43 * (innerWidth / innerHeight), 0.65), 1.2);
-    if (this.chasing) return { eye: from(-5.5 - 1.3 * length[0], 0, 1.3 + 0.4 * length[0]), heading, pitch: pitch[0] - 0.14, spread };
+    if (this.chasing)
+      return { eye: from(-5.5 - 1.3 * length[0], 0, 1.3 + 0.4 * length[0]), heading, pitch: pitch[0] - 0.14, spread };
     const [ahead, aside, up] = VEHICLES[SHAPES[shape[0]]].eye;
     const eye = from(ahead * length[0], -this.#town.kerbSide * aside * width[0], up);
     return { eye, seat: from(ahead * length[0], 0, up), heading, pitch: pitch[0] + this.#dive, spread };
@@ -97,7 +102,13 @@ export class View {
     const { length, width } = VEHICLES[shape];
     const scale = [(states.length[row] || length) / length, (states.width[row] || width) / width, 1];
     const lights = states.lights[row] & lamps;
-    this.#models[shape].add([x[row], y[row], z[row]], { heading: heading[row], pitch: states.pitch[row], scale, paint, lights });
+    this.#models[shape].add([x[row], y[row], z[row]], {
+      heading: heading[row],
+      pitch: states.pitch[row],
+      scale,
+      paint,
+      lights,
+    });
   }
 
   #addSignal({ place, heading, overhead }, state) {
@@ -105,12 +116,17 @@ export class View {
     const ahead = east * Math.cos(heading) + north * Math.sin(heading);
     const facesDriver = ahead > 0.7 * Math.hypot(east, north);
     const size = overhead ? (facesDriver ? Math.min(Math.max(ahead / TRUE_SIZE_WITHIN_M, 1), LARGEST_SIGNAL) : 1) : 0.7;
-    this.#models.signal.add(place, { heading, scale: [size, size, size], lights: state === undefined ? 0 : 1 << state });
+    this.#models.signal.add(place, {
+      heading,
+      scale: [size, size, size],
+      lights: state === undefined ? 0 : 1 << state,
+    });
   }
 
   #addChevrons({ line, turnAt }) {
     for (const distance of CHEVRONS_M.map((offset) => turnAt + offset)) {
-      if (distance > 0 && distance < line.length) this.#models.chevron.add(line.at(distance), { heading: line.heading(distance) });
+      if (distance > 0 && distance < line.length)
+        this.#models.chevron.add(line.at(distance), { heading: line.heading(distance) });
     }
   }
 }
