@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +10,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+NO_DATA = "the measurement data is not beside this checkout"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where everything has been installed, a skip is a failure. No script can supply data or privileges."""
+    report = yield
+    if report.skipped and os.environ.get("SAFSIM_NO_SKIPS"):
+        reason = report.longrepr[2]
+        if NO_DATA not in reason and "no privilege" not in reason:
+            report.outcome, report.longrepr = "failed", reason
+    return report
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of measurement data beside the checkout, which the project does not ship."""
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("the measurement data is not beside this checkout")
+        pytest.skip(NO_DATA)
     return folder
 
 

@@ -27,6 +27,7 @@ from .roster import entry_at
 from .vehicles import NO_OBSERVATIONS
 
 HEARING_STEPS = 3  # for a fleet to be sent the traffic around a place that is new to it
+BORDER_STEPS = 8  # between looks for vehicles that have crossed a border; they stay well within hearing
 MOST_SAMPLES = 50_000  # of the map's roads, to divide it by
 LEAST_VEHICLES_A_THREAD = 1500  # fewer take less time than waking a thread does
 
@@ -68,6 +69,7 @@ class Fleet(Garage):
     def take_region(self, part: int, parts: int) -> None:
         """Its vehicles that are now in another's region become `strays`."""
         self._part, self._regions = part, [EVERYWHERE]
+        self._has_moved_in = True  # something is in a new place that it did not drive to
         if parts > 1:
             spots = self._roster.spots
             samples = self._locate(*spots[:, :: spots.shape[1] // MOST_SAMPLES + 1])
@@ -75,19 +77,20 @@ class Fleet(Garage):
 
     def strays(self) -> Iterator[tuple[int, Handover]]:
         """Releases the vehicles that are another part's to drive from now on, and gives each lot with that part."""
-        if len(self._regions) > 1:
+        if len(self._regions) > 1 and (self._has_moved_in or self.steps % BORDER_STEPS == 0):
             slots, x, y = self._outside_region()
             homes = owners(self._regions, x, y)
             homes[self._is_bound(slots)] = 0
             for part in set(homes.tolist()) - {self._part}:
                 yield from ((part, handover) for handover in self.release(slots[homes == part]))
+            self._has_moved_in, self._kept_outside = False, (x[homes == self._part], y[homes == self._part])
 
     def whereabouts(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The corners of its region, and its vehicles outside that."""
         if len(self._regions) == 1:
             return None
-        region, (_, x, y) = self._regions[self._part], self._outside_region()
-        corners = np.clip(np.reshape(region, (2, 2)), self._extent[:2], self._extent[2:])
+        x, y = self._outside_region()[1:] if self._has_moved_in else self._kept_outside
+        corners = np.clip(np.reshape(self._regions[self._part], (2, 2)), self._extent[:2], self._extent[2:])
         return np.append(x, corners[:, 0]), np.append(y, corners[:, 1])
 
     def start_empty(self, step: int) -> None:
@@ -99,6 +102,7 @@ class Fleet(Garage):
 
     def adopt(self, handover: Handover) -> None:
         super().adopt(handover)
+        self._has_moved_in |= not self._regions[self._part].holds(handover.states["x"], handover.states["y"]).all()
         if (handover.states["flags"] & REMOVED).any():
             self._see_off()
 
@@ -171,6 +175,10 @@ class Fleet(Garage):
 
     def _act(self, thread: int, start: int, stop: int) -> None:
         act(self._world, self._actions, self._tallies[thread], start, stop, self.steps, self._side)
+
+    def _queue(self, slots: np.ndarray, gates: np.ndarray) -> None:
+        super()._queue(slots, gates)
+        self._has_moved_in = True
 
     def _take_share(self, index: int) -> np.ndarray:
         """Gives slots to the group's members that start in this fleet. Returns those that are on the map at once."""

@@ -151,8 +151,8 @@ def test_vehicles_cross_borders_with_one_owner_in_every_step(federation, exercis
     first, last = witness.published[0], witness.published[witness.now - 5]
     assert np.isin(first["saf-1"]["id"], last["saf-2"]["id"]).any()
     assert (
-        last["saf-1"]["x"].max() < last["saf-2"]["x"].min() + 5
-        or last["saf-1"]["y"].max() < last["saf-2"]["y"].min() + 5
+        last["saf-1"]["x"].max() < last["saf-2"]["x"].min() + 30
+        or last["saf-1"]["y"].max() < last["saf-2"]["y"].min() + 30
     )
 
 
