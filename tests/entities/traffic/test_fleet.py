@@ -213,7 +213,7 @@ def test_fleets_that_hear_each_other_late_and_dead_reckoned_do_not_collide(cross
         states = [sender.due(fleet.states) for sender, fleet in zip(senders, fleets, strict=True)]
         strays = [stray for fleet in fleets for stray in fleet.strays()]
         in_flight.append((states, strays))
-        sent, handed_over = sent + sum(map(len, states)), handed_over + len(strays)
+        sent, handed_over = sent + sum(map(len, states)), handed_over + sum(len(each.states) for _, each in strays)
         for part, handover in strays:
             pictures[1 - part].gave(handover.states, 1)
         if len(in_flight) > 2:
