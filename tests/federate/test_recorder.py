@@ -191,6 +191,8 @@ def test_each_reset_begins_a_numbered_recording_and_replaces_none(federation, tm
 
 @posix_only
 def test_after_every_process_is_killed_at_most_the_last_second_is_missing(tmp_path, start):
+    import fcntl
+
     path = tmp_path / "a.mcap"
     exercise = start("run", "road-march", "--duration", 600, "--record", path, "--no-browser", start_new_session=True)
     address = exercise.address
@@ -198,6 +200,8 @@ def test_after_every_process_is_killed_at_most_the_last_second_is_missing(tmp_pa
     with Federate(address, "witness") as witness:
         step = witness.ask(messages.Status()).health.step
         os.killpg(exercise.process.pid, signal.SIGKILL)
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # which it gets once the recorder is dead
     recording = Recording(path)
     assert not recording.whole and stored(path) == list(range(len(stored(path))))
     assert len(stored(path)) >= step - 10

@@ -155,6 +155,16 @@ def test_live_traffic_gets_the_recorded_lights_and_keeps_its_ids(tmp_path):
     assert summary.mean_speed > 3
 
 
+def test_a_vehicle_that_was_handed_between_safs_is_played_once(tmp_path):
+    run_exercise(
+        load_scenario("city", vehicles=60, duration=40), lockstep=True, federates=2, record=tmp_path / "a.mcap"
+    )
+    tape = Tape(Recording(tmp_path / "a.mcap"))
+    owners = {(each.sender, entity) for each in tape.recording.batches(ENTITIES.name) for entity in each.records["id"]}
+    assert len(owners) > 60
+    assert {len(tape.states(step)) for step in range(401)} == {60}
+
+
 def test_an_agent_stops_behind_a_recorded_vehicle(tmp_path):
     recorded, mixed = tmp_path / "recorded.mcap", tmp_path / "mixed.mcap"
     way = [[0, 0], [2000, 0]]
