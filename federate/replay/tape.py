@@ -1,5 +1,6 @@
 """A recording as it was at any moment, streamed from disk."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ from ...protocol.recording import Recording
 
 MARK_LIMIT = 2000
 LOOK_BACK_STEPS = round(HEARTBEAT_S / STEP_S) + 10  # every entity is heard of within so many
+SKEW_STEPS = 3  # in real time, senders' batches are recorded up to so far out of order
 _MARK_ORDER = (events.BOOKMARK, events.GAP, events.COLLIDED, events.DETONATION, events.FIRE)  # which are kept first
 
 
@@ -22,13 +24,19 @@ class _Feed:
     def __init__(self, recording: Recording, record_class: RecordClass, since: int) -> None:
         self.step = since - 1  # up to which it has been read
         self._batches = recording.batches(record_class.name, since)
-        self._next = next(self._batches, None)
+        self._early: list[Batch] = []
 
     def through(self, step: int) -> Iterator[Batch]:
         self.step = step
-        while (batch := self._next) and batch.step <= step:
-            self._next = next(self._batches, None)
-            yield batch
+        early, self._early = iter(self._early), []
+        for batch in itertools.chain(early, self._batches):
+            if batch.step <= step:
+                yield batch
+            else:
+                self._early.append(batch)
+                if batch.step > step + SKEW_STEPS:
+                    self._early += early
+                    return
 
 
 class Tape:

@@ -118,6 +118,17 @@ def test_what_is_not_in_the_recording_is_refused(federation, drive, choice, caus
         Replay(federation.open(scenario=ROADS), Programme(path=str(drive), title=drive.name, **choice)).run()
 
 
+def test_batches_that_were_recorded_a_little_out_of_order_are_played_in_their_steps(tmp_path):
+    steps = [0, 1, 0, 3, 2, 9, 8]
+    with RecordingWriter(tmp_path / "a.mcap", ROADS) as writer:
+        for entity, step in enumerate(steps):
+            states = np.zeros(1, ENTITIES.dtype)
+            states["id"], states["time"] = entity, step / 10
+            writer.write(ENTITIES.name, Batch(step, states))
+    tape = Tape(Recording(writer.path))
+    assert [len(tape.states(now)) for now in range(10)] == [sum(step <= now for step in steps) for now in range(10)]
+
+
 def test_a_crowded_timeline_keeps_its_bookmarks(tmp_path):
     with RecordingWriter(tmp_path / "a.mcap", ROADS) as writer:
         for step in range(MARK_LIMIT + 500):
