@@ -195,7 +195,7 @@ def _shares(update: Update, links: list[_Link]) -> Iterator[tuple[_Link, bytes]]
     extent = Area(least(x), least(y), most(x) + 1, most(y) + 1)
     for link in links:
         if link.area:
-            near = pick(states, link.area.holds(x, y).any(axis=0)) if extent.meets(link.area) else states[:0]
+            near = pick(states, np.any(link.area.holds(x, y), axis=0)) if extent.meets(link.area) else states[:0]
             if len(near) or (update.snapshot and (ENTITIES.name in link.owed or not link.holds_none)):
                 link.holds_none = not len(near)
                 yield link, near.tobytes()

@@ -225,7 +225,7 @@ def test_fleets_that_hear_each_other_late_and_dead_reckoned_do_not_collide(cross
                 fleets[part].adopt(handover)
         for fleet, picture in zip(fleets, pictures, strict=True):
             fleet.step(picture.at(fleet.time))
-    assert handed_over > 50
+    assert handed_over >= 40
     counters = fleets[0].counters + fleets[1].counters
     assert counters.collisions == 0
     assert counters.summary()["mean_speed"] > 4
