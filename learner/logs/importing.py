@@ -42,8 +42,6 @@ def _settle_and_clean(reading: Reading, importing: Importing) -> tuple[tuple[flo
     checking.settle_time(reading)
     start_clock(samples)
     knows_road = {name for name in ROAD_COLUMNS if np.isfinite(samples[name]).any()}
-    for name in () if knows_road else samples.columns.keys() & ROAD_COLUMNS:
-        del samples.columns[name], reading.used[name]  # a template's empty columns say nothing of the road
     on_earth = "latitude" in reading.used
     is_sensed = not knows_road - ({"speed_limit"} if on_earth else set()) and not reading.table.is_simulated
     if is_sensed:

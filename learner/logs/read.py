@@ -15,10 +15,10 @@ from .importing import import_table
 from .options import AS_WRITTEN, Importing
 from .resample import at_agent_rate
 from .tables.header import NotALog, check_options
-from .track import SIMULATED_MARK, Track
+from .track import ROAD_COLUMNS, SIMULATED_MARK, Track
 
 LOG_SUFFIXES = (
-    *(".csv", ".tsv", ".txt", ".log", ".dat", ".xlsx", ".xls", ".ods", ".gpx", ".nmea", ".nma", ".xml"),
+    *(".csv", ".tsv", ".txt", ".log", ".dat", ".xlsx", ".gpx", ".nmea", ".nma", ".xml"),
     *(".mcap", ".pcap", ".pcapng"),
 )
 
@@ -111,12 +111,22 @@ def tracks_by_driver(
         raise InputError(source, f"has no driver {driver!r}" + (f"; it has {listed(list(names))}" if names else ""))
     if not any(drivers.values()):
         raise InputError(source, f"has no two samples of {listed(list(drivers))} close enough in time to make a drive")
-    drivers = {name: tracks for name, tracks in drivers.items() if tracks}
+    drivers = {name: _without_unknown_road(tracks) for name, tracks in drivers.items() if tracks}
     if importing.map is None:
         return drivers
     from ..road.matching import on_map
 
     return on_map(drivers, importing.map, importing.tell)
+
+
+def _without_unknown_road(tracks: list[Track]) -> list[Track]:
+    """Road columns that are all empty for a driver are a template's, or another vehicle's, and say nothing."""
+    if any(track.has(name) for track in tracks for name in ROAD_COLUMNS):
+        return tracks
+    return [
+        replace(track, columns={name: values for name, values in track.columns.items() if name not in ROAD_COLUMNS})
+        for track in tracks
+    ]
 
 
 def _all_tracks(paths: Sequence[Path], driver: str | None, importing: Importing) -> Iterator[Track]:

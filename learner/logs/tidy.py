@@ -21,14 +21,13 @@ class Written(NamedTuple):
 
 
 def write_tidy(tracks: Iterable[Track], path: Path, overwrite: bool = False) -> Written:
-    """A list gets the columns in which it has values. An iterator is never held whole: it gets its first track's."""
+    """An empty column is kept, as it says "none in sight". An iterator is streamed, with its first track's columns."""
     lengths: list[int] = []
 
     def texts() -> Iterator[str]:
-        is_list = isinstance(tracks, Sequence)
-        present = [name for name in NUMERIC_COLUMNS if is_list and any(track.has(name) for track in tracks)]
+        present = {name for track in tracks for name in track.columns} if isinstance(tracks, Sequence) else set()
         for number, block in enumerate(_blocks(tracks, lengths)):
-            present = present or [name for track in block[:1] for name in track.columns]
+            present = present or {name for track in block[:1] for name in track.columns}
             names = [name for name in NUMERIC_COLUMNS if name in ("t", "speed", *present)]
             yield _as_text(_table(block, names)).write_csv(include_header=number == 0)
 

@@ -1,5 +1,6 @@
 """Matches tracks to a map's lanes with a hidden Markov model, and takes their limits and signals from it."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,8 @@ OFF_MAP_M = 25.0  # further than this from any lane, a track is on a road that t
 OTHER_LINK_COST, JUMP_COST = 0.3, 25.0  # in squares of FIX_ERROR_M
 LEAST_SHARE = 0.1  # of the driving that must lie on the map
 
+_frame = functools.lru_cache(8)(Frame)  # a file's vehicles share one
+
 
 def on_map(drivers: dict[str, list[Track]], source: str | Path, tell: Callable[[str], None]) -> dict[str, list[Track]]:
     """Tracks at 10 Hz with their roads. Metres with no place on the earth are taken as the map's own."""
@@ -49,7 +52,7 @@ def _in_frame_of(scenario: Scenario, track: Track) -> Track:
     if track.origin is None:
         return track
     origin = scenario.origin.latitude, scenario.origin.longitude
-    places = Frame(*origin).from_geodetic(*Frame(*track.origin).to_geodetic(track["x"], track["y"]))
+    places = _frame(*origin).from_geodetic(*_frame(*track.origin).to_geodetic(track["x"], track["y"]))
     x, y = np.where(np.isfinite(places), places, np.nan)
     return replace(track, columns=track.columns | {"x": x, "y": y}, origin=origin)
 

@@ -29,14 +29,14 @@ def stops_of(track: Track) -> list[Stop]:
     speed, travelled = track["speed"], track.travelled()
     around, found = round(ROLLING_WITHIN_S / STEP_S), []
     is_sharp = (track["turn_distance"] < 3) & (np.abs(track["turn_angle"]) > TURN_EXPLAINS_RAD)
-    turns = (travelled + track["turn_distance"])[is_sharp]
+    turns = np.sort((travelled + track["turn_distance"])[is_sharp])
     for start, stop in spells(speed < ROLLING).tolist():
         if len(halts := spells(speed[start:stop] < STANDING)):
             found += (start + halts[:, 1] - 1).tolist()
             continue
         slowest = start + int(np.median(np.flatnonzero(speed[start:stop] <= 1.02 * speed[start:stop].min())))
         before, after = speed[max(slowest - around, 0) : slowest + 1], speed[slowest : slowest + around]
-        is_turning = (np.abs(turns - travelled[slowest]) < TURN_EXPLAINS_M).any()
+        is_turning = np.ptp(np.searchsorted(turns, travelled[slowest] + np.array([-1, 1]) * TURN_EXPLAINS_M)) > 0
         if min(before.max(), after.max()) > ROLLING_DROP * speed[slowest] and not is_turning:
             found.append(slowest)
     leaves = np.array(found, int)

@@ -75,6 +75,12 @@ def test_a_log_that_knows_its_traffic_is_given_no_stops_or_limits():
     assert not drive.track.has("speed_limit")
 
 
+def test_a_templates_empty_road_columns_do_not_stop_the_inference(tmp_path):
+    empty = dict.fromkeys(("speed_limit", "light_distance", "light_state", "turn_distance"), [""] * SECONDS[-1])
+    course = drive_of(written(tmp_path / "log.csv", commute() | empty)).course
+    assert (len(course.limits), len(course.lights), len(course.turns)) == (2, 2, 1)
+
+
 TOWN = """
 [origin]
 latitude = 48.1

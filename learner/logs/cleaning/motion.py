@@ -148,7 +148,7 @@ def remove_slow_stretches(samples: Samples) -> None:
     for cause, chosen in (("on foot", on_foot), ("parked", parked)):
         chosen = chosen & (first <= last)
         cuts[cause] = _covering(first[chosen], last[chosen], len(samples))
-        samples.faults[f"seconds {cause}"] += round((clock[last] - clock[first])[chosen].sum())
+        samples.faults[f"seconds {cause}"] += round((clock[last[chosen]] - clock[first[chosen]]).sum())
     cut = cuts["on foot"] | cuts["parked"]
     if cut.all():
         raise Unusable("it never moves faster than a walk; if it is a vehicle's, pass --keep-slow")

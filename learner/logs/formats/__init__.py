@@ -19,7 +19,7 @@ def read_table(path: Path, importing: Importing) -> Table:
         head = file.read(HEAD_BYTES).decode("utf-8-sig", "replace")
     if not head.strip():
         raise NotALog(path, "is empty")
-    if head.startswith(("PK\x03\x04", "\ufffd\ufffd\x11\ufffd")):
+    if head.startswith("PK\x03\x04"):
         from .workbook import read_workbook
 
         return read_workbook(_within_limit(path, "xlsx"), importing)

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from ..options import Importing
 from .names import ROLES, Heading, heading_of, spaced
 from .units import UNITS, unit_in
 
-MAX_TITLE_ROWS = 100
+MAX_TITLE_ROWS, MAX_TITLE_CELLS = 100, 2000
 MAX_COLUMNS = 2000
 MOST_HEADER_ROWS = 4
 NO_COLUMN = "none"
@@ -77,7 +78,7 @@ def _is_called(heading: Heading, name: str) -> bool:
 
 def find_header(rows: Sequence[Sequence[str]], importing: Importing) -> Header | None:
     """The first row that names a time, and a speed or a position. Rows of units or sources may follow it."""
-    for number, row in enumerate(rows[:MAX_TITLE_ROWS]):
+    for number, row in enumerate(_title_rows(rows)):
         above = [*rows[number - 1], *[""] * len(row)] if number else row  # a merged cell leaves those under it empty
         for names in (row, [cell.strip() or over for cell, over in zip(row, above, strict=False)]):
             headings = headings_of(names, importing)
@@ -85,6 +86,12 @@ def find_header(rows: Sequence[Sequence[str]], importing: Importing) -> Header |
                 headless = any(_is_value(names[each.number]) for each in headings if each.role)
                 return _with_units_below(headings, rows, number + (not headless))
     return None
+
+
+def _title_rows(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+    """The rows that may be the header. Titles are short, so a wide file of other things is given up quickly."""
+    cells_above = accumulate((sum(map(bool, row)) for row in rows[: MAX_TITLE_ROWS - 1]), initial=0)
+    return rows[: sum(cells < MAX_TITLE_CELLS for cells in cells_above)]
 
 
 def is_one_reading_a_row(headings: Sequence[Heading]) -> bool:
@@ -117,7 +124,7 @@ def _with_units_below(headings: list[Heading], rows: Sequence[Sequence[str]], fi
 
 def why_no_header(path: Path, rows: Sequence[Sequence[str]], importing: Importing) -> NotALog:
     """Explains it by the row that comes nearest to being one."""
-    tried = [headings_of(row, importing) for row in rows[:MAX_TITLE_ROWS] if len(row) > 1]
+    tried = [headings_of(row, importing) for row in _title_rows(rows) if len(row) > 1]
     best = max(tried, key=lambda headings: sum(bool(each.role) for each in headings), default=None)
     if best is None:
         return NotALog(path, "not a log: it is no table, GPX, NMEA, SUMO floating-car data, recording or capture")

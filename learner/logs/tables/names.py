@@ -22,7 +22,7 @@ ROLES = {
         "time",
         "time timestamp datetime dateandtime timedate unixtime epoch epochtime timestampsince1970 loggingtime fixtime"
         " elapsedtime timeelapsed elapsed secondselapsed simtime simulationtime sessiontime timesteptime timestep"
-        " localtime globaltime recordedat zeit uhrzeit zeitstempel temps heure tiempo hora tempo",
+        " localtime globaltime recordedat timesincestart zeit uhrzeit zeitstempel temps heure tiempo hora tempo",
     ),
     "date": Role(None, "datum fecha"),
     "latitude": Role("latitude", "lat breite breitengrad latitud latitudine"),

@@ -119,8 +119,8 @@ def _collected(
     timed = pl.col(time).is_not_null() | pl.col(f"{time} left").cast(pl.String).str.contains(r"^[^#].*\d|^\d")
     valued = pl.any_horizontal(False, *(pl.col(each.key).is_not_null() for each in numeric if each.role != "t"))
     if cells[time].null_count():
-        cells = cells.filter(timed | (valued & pl.col(f"{time} left").is_null()))
-    if cells.is_empty():
+        cells = cells.filter(timed | valued).with_columns(pl.when(timed).then(pl.col(f"{time} left")))
+    if not cells[time].count() and not cells[f"{time} left"].count():
         raise table.fault("has a header but no rows with a time")
     for row in cells[SPARE].arg_true()[:1] if SPARE in cells.columns else ():
         cause = f"has more cells than the {len(table.headings)} of the header"

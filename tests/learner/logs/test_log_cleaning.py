@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safsim.learner.evaluation import drives_of
 from safsim.learner.logs.resample import at_agent_rate
 from safsim.protocol.errors import InputError
 
@@ -116,3 +119,28 @@ def test_a_walk_is_refused_but_a_jam_behind_a_leader_is_driving(read, trip):
         read(columns)
     (track,) = read(columns | {"lead_gap": np.full(120, 4)})
     assert len(track) == 120
+
+
+@given(
+    speeds=st.lists(st.sampled_from([0, 0, 1.4, 4, 15, 30]), min_size=2, max_size=8),
+    rate=st.sampled_from([0.2, 1, 5]),
+    noise=st.sampled_from([0, 2]),
+    names=st.sampled_from([("x", "y"), ("x", "y", "speed"), ("speed",)]),
+    faults=st.lists(st.tuples(st.floats(0, 1), st.integers(1, 30), st.sampled_from([np.nan, 0, 900, -40])), max_size=4),
+)
+def test_any_drive_with_faults_gives_a_road_or_an_input_error(read, trip, speeds, rate, noise, names, faults):
+    t = np.arange(0, 25 * len(speeds) - 24, 1 / rate)
+    columns = columns_of(trip(t, lambda t: np.interp(t / 25, np.arange(len(speeds)), speeds)), *names)
+    random = np.random.default_rng(0)
+    for name in [name for name in names if name != "speed"]:
+        columns[name] += random.normal(0, noise, len(t))
+    for share, rows, change in faults:
+        columns[random.choice([*columns])][int(share * len(t)) :][:rows] += change
+    try:
+        tracks = read(columns)
+        pieces = [piece for track in tracks for piece in at_agent_rate(track)]
+        drives = drives_of(pieces, "log") if pieces else []
+    except InputError:
+        return
+    assert all((np.diff(track["t"]) > 0).all() and (track["speed"] >= 0).all() for track in tracks)
+    assert all((drive.course.limits[:, 1] > 0).all() and np.isfinite(drive.course.lights).all() for drive in drives)
