@@ -13,7 +13,8 @@ from pyproj import CRS, Transformer
 
 def to_ecef(latitude: ArrayLike, longitude: ArrayLike, height: ArrayLike) -> np.ndarray:
     """From degrees, and metres above the ellipsoid."""
-    return np.stack(_geocentric().transform(*np.broadcast_arrays(longitude, latitude, height)), axis=-1)
+    latitude, longitude, height = np.broadcast_arrays(latitude, longitude, height)
+    return np.stack(_geocentric().transform(longitude, latitude, height), axis=-1)
 
 
 def from_ecef(locations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -55,7 +55,7 @@ class Incoming:
         def drop(reason: str, faulty: np.ndarray, words: Callable[[int], str], warn: bool = True) -> None:
             if len(rows := np.flatnonzero(faulty & kept)):
                 kept[rows], row = False, rows[-1]
-                example = f"{id_text(int(ids[row]))} from {heard.source(datagrams[row])}"
+                example = f"{id_text(int(ids[row]))} from {heard.source(int(datagrams[row]))}"
                 self._tally.note(reason, len(rows), f"dropped {{}} PDUs ({example}) {words(row)}", warn)
 
         clash = "under this gateway's own site and application; give each program its own `application`"

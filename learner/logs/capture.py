@@ -52,7 +52,7 @@ def read_capture(path: Path) -> list[Track]:
         steps = firsts[held] + np.arange(len(held)) - np.searchsorted(held, held)
         windows = [slice(start, start + WINDOW_STATES) for start in range(0, len(steps), WINDOW_STATES)]
         parts = [_samples(playback, misses, held[window], steps[window] * STEP_S) for window in windows]
-        driver = names[playback.ids[own[0]]]
+        driver = names[int(playback.ids[own[0]])]
         runs[driver] += 1
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         tracks.append(Track(driver, path.stem + (f"-{runs[driver]}" if runs[driver] > 1 else ""), columns))

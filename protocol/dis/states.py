@@ -67,8 +67,8 @@ def from_pdus(heard: np.ndarray, motion: Motion, frame: Frame, most_slip_rad: fl
     states["pitch"] = np.where(slips, np.arctan2(climb, speed), np.arctan2(rise, np.abs(facing)))
     states["speed"] = np.where((slip > np.pi / 2) & ~slips, -speed, speed)
     acceleration *= np.exp(-1j * heading)
-    states["acceleration"] = acceleration.real
-    states["yaw_rate"] = np.where(slips, acceleration.imag / np.maximum(speed, _CREEP_M_S), yaw_rate)
+    states["acceleration"] = np.real(acceleration)
+    states["yaw_rate"] = np.where(slips, np.imag(acceleration) / np.maximum(speed, _CREEP_M_S), yaw_rate)
 
     types, looks = heard["entity_type"], heard["appearance"]
     states["id"], states["entity_type"], states["marking"] = to_ids(heard["entity"]), types, markings(heard)

@@ -1,6 +1,7 @@
 """The newest Entity State of each outside entity, and the time at which it was true."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -133,7 +134,7 @@ class Tracker:
 
 @kernel
 def _place_in_time(
-    clocks: np.ndarray,
+    clocks: Any,
     rows: np.ndarray,
     ticks: np.ndarray,
     is_whole: np.ndarray,

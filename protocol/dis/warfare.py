@@ -21,9 +21,9 @@ def to_events(
 ) -> np.ndarray:
     """Events, without times, for PDUs of one type. `states` give names, and the place of a collision."""
     events = np.zeros(len(heard), kinds.EVENT)
-    for name, field in (("id", "entity"), ("other_id", "other")):
-        ids = to_ids(heard[field])
-        events[name] = np.where(ids == OUTSIDE, 0, own_ids(ids))
+    for ours, theirs in (("id", "entity"), ("other_id", "other")):
+        ids = to_ids(heard[theirs])
+        events[ours] = np.where(ids == OUTSIDE, 0, own_ids(ids))
     involved = states[np.isin(states["id"], events["id"]) | np.isin(states["id"], events["other_id"])]
     known = dict(zip(involved["id"].tolist(), involved, strict=True))
 
