@@ -7,7 +7,7 @@ import typer
 from ...protocol.errors import SafsimError
 from ...protocol.observation import STEP_S
 from ...protocol.text import printable
-from .instructor import Near, Vehicle, checked, errand, give, look
+from .instructor import Near, Vehicle, checked, errand, give, look, places_of
 from .joining import Join
 from .terminal import progress_bar
 
@@ -56,7 +56,7 @@ def route(
     from ...protocol.documents import validate
     from ...scenarios.scenario import ConvoyOrder
 
-    places = validate(ConvoyOrder, {"order": "reroute", "route": [place.split(",") for place in via]}, "--via").route
+    places = validate(ConvoyOrder, {"order": "reroute", "route": places_of(via)}, "--via").route
     _give(join, "route", f"Routed entity {entity}", entity=entity, route=places)
 
 

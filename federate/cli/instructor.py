@@ -87,10 +87,20 @@ def order(
     from ...protocol.messages import Order
     from ...scenarios.scenario import ConvoyOrder
 
-    route = [place.split(",") for place in via or ()]
-    given = validate(ConvoyOrder, {"order": order, "speed": speed, "route": route}, "order")
+    given = validate(ConvoyOrder, {"order": order, "speed": speed, "route": places_of(via or [])}, "order")
     answer = give(join, checked(Order, convoy=convoy, order=given.order, speed=given.speed, route=given.route))
     print(printable(f"Gave {convoy} the order at {answer.step * STEP_S:.1f} s"))
+
+
+def places_of(via: list[str]) -> list[tuple[float, float]]:
+    places = []
+    for text in via:
+        try:
+            east, north = map(float, text.split(","))
+        except ValueError:
+            raise InputError("--via", f"{text!r} is not metres east and north, such as 250,-40") from None
+        places.append((east, north))
+    return places
 
 
 def checked(command_type: "type[Command]", **fields: object) -> "Command":
@@ -148,7 +158,7 @@ def look(join: str) -> dict[str, Any]:
 
 
 def _status_lines(report: dict[str, Any], with_rules: bool) -> list[str]:
-    of = "" if report["duration"] is None else f" of {report['duration']:g}"
+    of = "" if report["duration"] is None else f" of {report['duration']:.10g}"
     lines = [f"{report['scenario']}: {report['state']} at {report['time']:.1f}{of} s, run {report['run']}"]
     width = max((len(each["name"]) for each in report["federates"]), default=0)
     for each in report["federates"]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...protocol.classes import ENTITIES, EVENTS, Batch, RecordClass
 from ...protocol.errors import SafsimError
-from ...protocol.messages import Acknowledge, Command, Learn, Status
+from ...protocol.messages import Acknowledge, Command, Health, Learn, Status
 from ...protocol.observation import STEP_S
 from ...protocol.progress import FAILED, LEARNERS, REPLAYS
 from ...scenarios import Scenario
@@ -17,7 +17,7 @@ from ..web.views import in_order_of_id
 from .playing import Playing
 from .timeline import bookmark
 
-HEARING_S = 3.0  # how long to wait for a publisher, which says nothing if it has nothing
+HEARING_S = 30.0  # how long a publisher may take to tell a newcomer what it has
 
 Result = TypeVar("Result")
 Script = Generator[None, None, Result]  # it yields whenever it waits for the exercise
@@ -81,10 +81,21 @@ class Errand(Federate):
             raise SafsimError(answer.reason)
         return answer
 
+    def _health(self) -> Script[Health]:
+        health = (yield from self._give(Status())).health
+        assert health is not None
+        if self.lockstep and health.frozen:
+            raise SafsimError("a frozen lockstep exercise passes no messages; start it first")
+        return health
+
     def _hear_everyone(self, record_class: RecordClass) -> Script[None]:
         deadline = time.monotonic() + HEARING_S
-        publishers = {member.name for member in self.members if record_class.name in member.publishes}
-        while not publishers <= self._heard_from and time.monotonic() < deadline:
+        while True:
+            publishers = {each.name for each in self.members if each.ready and record_class.name in each.publishes}
+            if not (silent := publishers - self._heard_from):
+                return
+            if time.monotonic() > deadline:
+                raise SafsimError(f"nothing has come from {', '.join(sorted(silent))} in {HEARING_S:g} s")
             yield
 
     def _look(self) -> Script[list[dict[str, Any]]]:
@@ -92,8 +103,9 @@ class Errand(Federate):
         from .picture import facts_of
 
         drivers = Drivers(self, Scenario.from_json(self.scenario, self.address))
+        if not (yield from self._health()).began:
+            return []
         yield from self._hear_everyone(ENTITIES)
-        yield from self._hear_everyone(REPLAYS)
         states, playing = in_order_of_id(self.objects(ENTITIES)), Playing(self)
         numbers = drivers.numbers(states, playing)
         while drivers.inquire(states["id"], numbers):
@@ -110,12 +122,11 @@ class Errand(Federate):
         return found
 
     def _bookmark(self, event: np.ndarray) -> Script[float]:
+        event["time"] = (yield from self._health()).step * STEP_S
         while not self.has_subscribers(EVENTS):
             if not any(EVENTS.name in member.subscribes for member in self.members):
                 raise SafsimError("the exercise has no console and no recorder to keep a bookmark")
             yield
-        health = (yield from self._give(Status())).health
-        event["time"] = (health.step if health else 0) * STEP_S
         self.publish(EVENTS, event)
         return float(event["time"][0])
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from safsim.entities import doctrine_agent
 from safsim.entities.traffic import Exercise
+from safsim.entities.traffic.fleet import HEARING_STEPS
 from safsim.federate.launcher import Injection, run_exercise
 from safsim.federate.roles.saf import Saf
 from safsim.protocol.errors import SafsimError
@@ -127,7 +128,7 @@ def test_an_injected_agent_appears_at_its_step_and_drives(tmp_path):
     track = [
         (each.step, state) for each in batches for state in each.records[each.records["id"] == summary.injected[0]]
     ]
-    assert [step for step, _ in track] == list(range(30, 201))
+    assert [step for step, _ in track] == list(range(30 + HEARING_STEPS, 201))
     assert max(state["speed"] for _, state in track) > 3
 
 

@@ -58,6 +58,7 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
     slow = int(re.fullmatch(r"Injected slow as entity (\d+), at [\d.]+ s\n", shell("inject", "slow"))[1])
     assert "nobody.json: cannot be read" in shell("inject", "nobody.json", fails=True)
     assert f"Routed entity {anna}" in shell("control", "route", anna, "--via", "2,150")
+    assert "--via: '2' is not metres east and north" in shell("control", "route", anna, "--via", 2, fails=True)
     assert "Removed entity 1000000" in shell("control", "remove", 1_000_000)
     assert "no SAF drives an entity 1000000" in shell("control", "remove", 1_000_000, fails=True)
     assert "nobody" in shell("control", "take-over", slow, "nobody", fails=True)
@@ -76,12 +77,22 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
 
     shell("control", "start")
     shell("control", "reset")
-    status = status_when(lambda status: (status["run"], status["state"]) == (2, "running"), "--entities")
+    status = status_when(lambda status: status["run"] == 2 and status["entities"], "--entities")
     assert [each["id"] for each in status["entities"]] == [1_000_000, 1_000_001]
     shell("control", "stop")
     assert command.wait().returncode == 0
     ((event,),) = (batch.records for batch in Recording(tmp_path / "drive.mcap").batches(EVENTS.name))
     assert (event["time"], event["text"]) == (pytest.approx(frozen_at), b"look here")
+
+
+def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, safsim):
+    command = start("run", "city", "--lockstep", "--vehicles", 3, "--duration", 2_000_000)
+    join = "--join", command.address
+    while len((status := json.loads(safsim("status", "--entities", "--json", *join).stdout))["entities"]) != 3:
+        assert command.process.poll() is None
+    assert [each["name"] for each in status["federates"]] == ["saf-1"] and "http" not in command.stderr
+    safsim("control", "freeze", *join)
+    assert "start it first" in safsim("status", "--entities", *join, fails=True).stderr
 
 
 def test_a_driver_is_learned_from_in_the_shell_and_in_a_console_that_joins(exercise, start, browser, tmp_path):
