@@ -30,7 +30,7 @@ ENTITY_COUNT, REPEATS = 10_000, 7
 RATE, SECONDS, BURST = 100_000, 10, 100  # PDUs a second, each a datagram of its own
 
 OPENDIS_RATES = """
-import io, sys, timeit
+import io, sys, time, timeit
 from opendis.DataOutputStream import DataOutputStream
 from opendis.PduFactory import createPdu
 
@@ -46,7 +46,7 @@ def encode():
 
 assert encode() == data
 for work in (lambda: [createPdu(datagram) for datagram in datagrams], encode):
-    print(len(datagrams) / min(timeit.repeat(work, number=1, repeat=int(sys.argv[1]))))
+    print(len(datagrams) / min(timeit.repeat(work, timer=time.process_time, number=1, repeat=int(sys.argv[1]))))
 """
 
 
@@ -64,7 +64,7 @@ def traffic(seconds: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
 
 
 def rate_of(work: Callable[[], object]) -> float:
-    return ENTITY_COUNT / min(timeit.repeat(work, number=1, repeat=5 * REPEATS))
+    return 10 * ENTITY_COUNT / min(timeit.repeat(work, timer=time.process_time, number=10, repeat=REPEATS))
 
 
 def compare_codecs() -> None:
@@ -81,7 +81,7 @@ def compare_codecs() -> None:
         return from_pdus(heard, reckon(heard, np.ones(len(heard))), FRAME)
 
     assert decode().tobytes() == sent.tobytes()
-    print(f"Entity States a second, in batches of {ENTITY_COUNT:,}, the best of several runs")
+    print(f"Entity States a second of CPU time, in batches of {ENTITY_COUNT:,}, the best of several runs")
     print(f"{'':46}{'safsim':>12}{'opendis':>10}{'times':>7}")
     for name, work, theirs in (
         ("datagrams to fields", decode, their_decoding),
@@ -108,6 +108,8 @@ def flood(port: int, listening: Event) -> None:
                 sender.send(datagram)
         rate = len(datagrams) / (time.perf_counter() - began)
     print(f"sent {len(datagrams):,} datagrams at {rate:,.0f} a second", flush=True)
+    if rate < 0.99 * RATE:
+        sys.exit(f"the sender could not keep up {RATE:,} a second; is the machine busy?")
 
 
 class Watcher(Federate):
@@ -117,8 +119,8 @@ class Watcher(Federate):
         self.seen = len(self.objects(ENTITIES))
 
 
-def flood_a_gateway() -> int:
-    """Returns how many PDUs were lost."""
+def flood_a_gateway() -> bool:
+    """Returns whether the rate was kept up and nothing was lost."""
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -143,7 +145,7 @@ def flood_a_gateway() -> int:
     print(
         f"the gateway took {gateway.incoming.accepted:,} and lost {lost:,}; the exercise saw {watcher.seen:,} entities"
     )
-    return lost
+    return lost == 0 and sender.exitcode == 0
 
 
 if __name__ == "__main__":
@@ -151,4 +153,4 @@ if __name__ == "__main__":
         sys.exit("opendis is not installed; run .ci/peers")
     compare_codecs()
     print()
-    sys.exit(flood_a_gateway() > 0)
+    sys.exit(not flood_a_gateway())

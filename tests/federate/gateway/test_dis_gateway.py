@@ -208,3 +208,23 @@ def test_an_outside_remove_names_one_of_our_vehicles(federation, exercise, outsi
     outside.send(command(pdus.REMOVE_ENTITY, 1, (1, 7300, 99)), command(pdus.REMOVE_ENTITY, 2, ours))
     assert answers(outside, until, 2) == [(1, 2, pdus.UNABLE), (2, 2, pdus.ABLE)]
     assert removed == [1_000_000] and run.gateway.tally.counts["unable"] == 1
+
+
+def test_a_storm_of_damaged_pdus_does_not_stop_it(exercise, outside, states, until):
+    hill = {"roads": [{"points": [[-200, 0, 10], [200, 0, 30]]}]}
+    run = exercise({"operators": {"anna": "5:6:1"}}, script=lambda time: states(), map=hill)
+    random = np.random.default_rng(0)
+    sound = [outside.state(speed=5)] * 8 + [each.blank(1) for each in pdus.TYPES.values()]
+    sound += [command(each, 1) for each in (pdus.START, pdus.STOP, pdus.REMOVE_ENTITY)]
+    for burst in range(1, 11):
+        for index in random.integers(len(sound), size=100):
+            datagram = codec.encode(sound[index])
+            datagram[random.integers(len(datagram), size=4)] = random.choice(
+                [0, 1, 0x7F, 0xFF, random.integers(256)], 4
+            )
+            outside.send(datagram.tobytes())
+        until(lambda burst=burst: run.gateway.incoming.heard >= 100 * burst or run.running.done())
+    outside.send(outside.state(pdu={"entity": (9, 9, 9)}, marking=b"whole"))
+    until(lambda: b"whole" in run.inside.seen["marking"] or run.running.done())
+    assert not run.running.done(), run.running.result()
+    assert len(run.gateway.notes()) < 25
