@@ -137,7 +137,7 @@ class Console(Federate):
             self._survey_at = now + SURVEY_S
             self._survey()
         if self._is_still != (is_still := self.frozen or now - self._stepped_at > STILL_S):
-            self._is_still = is_still
+            self._is_still, self._survey_at = is_still, 0.0
             self._show_again()
         if now >= self._frame_at and (self._has_news or is_still):
             self._frame_at, self._has_news = now + FRAME_S, False
