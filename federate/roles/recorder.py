@@ -42,12 +42,13 @@ class Recorder(Federate):
         self.paths: list[Path] = []
         self._path, self._overwrite, self._resume, self._on_file = path, overwrite, resume, on_file
         self._writer: RecordingWriter | None = None
+        self._arrived: list[tuple[RecordClass, Batch]] = []
         self._heard: dict[str, int] = {}  # the last step of each sender
         self._away_since: int | None = None  # the last step before an absence that is not yet stated
         self._sync_at = 0.0
         self._unsynced = False
         self._unsynced_observations = 0
-        self._dismissed = False
+        self._dismissed = self._saw_the_end = False
 
     def dismiss(self) -> None:
         """Leave for good, so that senders keep nothing more for this recorder. Any thread may call this."""
@@ -55,29 +56,22 @@ class Recorder(Federate):
         self.resign()
 
     def receive(self, record_class: RecordClass, batch: Batch) -> None:
-        writer = self._open()
-        if batch.missed:
-            after = self._heard.get(batch.sender, batch.step) - 1  # the rest of that step may be missing too
-            self._state(Gap(max(after, 0) * STEP_S, (batch.step + 1) * STEP_S, batch.sender, batch.missed))
-        self._heard[batch.sender] = batch.step
-        if record_class is OBSERVATIONS:
-            self._unsynced_observations += len(batch.records)
-        elif self._away_since is not None:
-            if batch.step > self._away_since + 1:
-                self._state(Gap(self._away_since * STEP_S, batch.step * STEP_S))
-            self._away_since = None
-        writer.write(record_class.name, batch)
-        self._unsynced = True
+        self._arrived.append((record_class, batch))
 
     def step(self) -> None:
         self._note_operators(self._open())
         self.idle()
 
     def idle(self) -> None:
+        # After a stall they come sender by sender, and a replay needs them step by step.
+        arrived, self._arrived = sorted(self._arrived, key=lambda each: each[1].step), []
+        for record_class, batch in arrived:
+            self._write(record_class, batch)
         is_due = self.ending or time.monotonic() >= self._sync_at or self._unsynced_observations > SYNC_OBSERVATIONS
         if not self._writer or not is_due:
             return
         self._sync_at = time.monotonic() + SYNC_S
+        self._note_losses(self._writer)
         if self._unsynced:
             self._note_operators(self._writer)
             self._writer.sync()
@@ -88,15 +82,33 @@ class Recorder(Federate):
         return [f"recording to {self._writer.path}"] if self._writer else []
 
     def rejoined(self) -> None:
-        self._away_since = self._writer.last_step if self._writer else None
+        if self._writer:
+            self._note_absence(self._writer)
 
     def restarted(self) -> None:
         self.finish()
 
     def finish(self) -> None:
-        writer, self._writer, self._heard, self._away_since = self._writer, None, {}, None
+        is_cut_short = self._away_since is not None or not (self._saw_the_end or self._dismissed)
+        writer, self._writer, self._heard, self._away_since, self._saw_the_end = self._writer, None, {}, None, False
         if writer:
+            if is_cut_short:
+                writer.note_cut_short()
             writer.close()
+
+    def _write(self, record_class: RecordClass, batch: Batch) -> None:
+        writer = self._open()
+        if batch.missed:
+            self._state_dropped(batch.sender, batch.missed, batch.step)
+        self._heard[batch.sender] = batch.step
+        if record_class is OBSERVATIONS:
+            self._unsynced_observations += len(batch.records)
+        elif self._away_since is not None:
+            if batch.step > self._away_since + 1:
+                self._state(Gap(self._away_since * STEP_S, batch.step * STEP_S))
+            self._away_since = None
+        writer.write(record_class.name, batch)
+        self._unsynced = True
 
     def _open(self) -> RecordingWriter:
         """Not before the first step, so that an exercise that fails to start leaves no file and replaces none."""
@@ -104,7 +116,7 @@ class Recorder(Federate):
             path = self._choose_path()
             overwrite = self._overwrite and path == self._path
             self._writer = RecordingWriter(path, self.scenario, overwrite, self.exercise)
-            self._away_since = self._writer.last_step
+            self._note_absence(self._writer)
             self._note_operators(self._writer)
             self.paths.append(path)
             self._on_file(path)
@@ -122,6 +134,24 @@ class Recorder(Federate):
         for member in self.members:
             for operator in member.operators:
                 writer.add_operator(operator, member.name)
+
+    def _note_absence(self, writer: RecordingWriter) -> None:
+        self._away_since = writer.last_step
+        writer.note_absence()
+
+    def _note_losses(self, writer: RecordingWriter) -> None:
+        """Those that no later message will reveal."""
+        session, missed = self._connection.session, self._connection.inbox._missed
+        for member_id, name in sorted(session.names.items()):  # one that has come back has a later id
+            writer.note_sender(name, is_lost=member_id in session.evicted)
+        self._saw_the_end = session.end is not None
+        while self.ending and missed:
+            member_id, count = missed.popitem()
+            self._state_dropped(session.names[member_id], count, max(round(self.clock() / STEP_S), self.now))
+
+    def _state_dropped(self, sender: str, count: int, through_step: int) -> None:
+        after = self._heard.get(sender, through_step) - 1  # the rest of that step may be missing too
+        self._state(Gap(max(after, 0) * STEP_S, (through_step + 1) * STEP_S, sender, count))
 
     def _state(self, gap: Gap) -> None:
         self._open().add_gap(gap)

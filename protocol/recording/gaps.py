@@ -9,15 +9,16 @@ from typing import NamedTuple, Self
 from ..classes import Batch
 
 SAME_MOMENT_S = 1.0  # a stream whose first observation is this near the recording's start lacks nothing
+LAG_S = 5.0  # a sender whose last observation is older than this had stopped making them
 
 
 class Gap(NamedTuple):
     """Something is missing from between two times."""
 
     after_s: float
-    before_s: float  # infinite if the recording was cut short
+    before_s: float  # infinite if the recording was cut short, or the sender was lost
     sender: str = ""  # whose, or everybody's
-    missing: int = 0  # how many observations or messages; 0 if no recorder was there to count
+    missing: int = 0  # how many observations or messages; 0 if nobody was there to count
     stream: int = 0  # of the observations; 0 for a gap in all other classes
     first: int = 0  # the number in that stream of the first that is missing
 
@@ -26,6 +27,8 @@ class Gap(NamedTuple):
         return self.before_s == math.inf
 
     def __str__(self) -> str:
+        if self.is_open and self.stream:
+            return f"{self.sender} was lost, and any observations that it made after {self.after_s:.1f} s are missing"
         if self.is_open:
             return f"it was cut short at {self.after_s:.1f} s, and has no states or events after that"
         when = f"between {self.after_s:.1f} s and {self.before_s:.1f} s"
@@ -60,6 +63,7 @@ class Ledger:
     def __init__(self) -> None:
         self._streams: dict[int, list[_Stretch]] = {}
         self._senders: dict[int, str] = {}
+        self.lost: set[str] = set()  # senders that may have held more, until they are heard from again
 
     def admit(self, batch: Batch) -> list[Batch]:
         """The parts of a batch that are new. From now on they are not."""
@@ -68,6 +72,8 @@ class Ledger:
         self._senders[batch.stream] = batch.sender
         stretches = self._streams.setdefault(batch.stream, [])
         end, times = batch.first + len(batch.records), batch.records["time"]
+        if stretches and end >= stretches[-1].end:
+            self.lost.discard(batch.sender)
         edges = [0, *(edge for each in stretches for edge in (each.first, each.end)), end]
         parts = []
         for first, stop in zip(edges[::2], edges[1::2], strict=True):
@@ -79,8 +85,15 @@ class Ledger:
         self._streams[batch.stream] = _joined(stretches)
         return parts
 
+    def senders_at(self, time_s: float) -> set[str]:
+        """Those that were still sending then."""
+        ends = ((stream, stretches[-1].last_s) for stream, stretches in self._streams.items() if stretches)
+        return {self._senders[stream] for stream, last_s in ends if last_s > time_s - LAG_S}
+
     def gaps(self, began_s: float) -> Iterator[Gap]:
         for stream, stretches in self._streams.items():
+            if stretches and (sender := self._senders[stream]) in self.lost:
+                yield Gap(stretches[-1].last_s, math.inf, sender, 0, stream, stretches[-1].end)
             if stretches and stretches[0].first and stretches[0].first_s > began_s + SAME_MOMENT_S:
                 stretches = [_Stretch(0, 0, began_s, began_s), *stretches]
             for one, other in itertools.pairwise(stretches):

@@ -1,6 +1,5 @@
 """Spool files hold observations that no recorder confirmed. They are recordings, and can be taken into theirs."""
 
-import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,7 +9,6 @@ from ..errors import InputError
 from ..files import numbered
 from ..messages import Operator
 from ..observation import STEP_S
-from .gaps import Gap
 from .journal import Scan
 from .reader import Recording, exercise_of
 from .writer import RecordingWriter
@@ -76,8 +74,8 @@ def recover(path: Path, others: Sequence[Path] = ()) -> int:
             for (federate, _), operator in source.seats.items():
                 writer.add_operator(operator, federate)
             added += sum(writer.write(OBSERVATIONS.name, batch) for batch in source.batches(OBSERVATIONS.name))
-        if not recording.whole or any(gap.is_open for gap in recording.gaps):  # its index must not hide that
-            writer.add_gap(Gap((writer.last_step or 0) * STEP_S, math.inf))
+        if not recording.whole or any(gap.is_open and not gap.stream for gap in recording.gaps):
+            writer.note_cut_short()  # its index must not hide that
     for spool in spools:
         spool.unlink()
     return added

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -96,6 +97,18 @@ class RecordingWriter:
         """State a gap in states and events. Those in observations are found and stated here."""
         self._add_metadata("gap", gap.fields())
 
+    def note_cut_short(self) -> None:
+        """State that the exercise may have gone on. Continuing the file withdraws this."""
+        self.add_gap(Gap((self.last_step or 0) * STEP_S, math.inf))
+
+    def note_sender(self, name: str, is_lost: bool) -> None:
+        """One that is lost may have held more observations, which is stated as a gap."""
+        (self._ledger.lost.add if is_lost else self._ledger.lost.discard)(name)
+
+    def note_absence(self) -> None:
+        """Nothing has been heard for a while, so all who were sending count as lost until they are noted again."""
+        self._ledger.lost |= self._ledger.senders_at((self.last_step or 0) * STEP_S)
+
     def write(self, topic: str, batch: Batch) -> int:
         """Gives how many of the records were new: an observation that the file has is not written again."""
         self._first_step = batch.step if self._first_step is None else min(self._first_step, batch.step)
@@ -155,6 +168,7 @@ class RecordingWriter:
         self.last_step = max(before.last_step_of(topic) for topic in before.channels if topic != OBSERVATIONS.name)
         for batch in before.batches(OBSERVATIONS.name):
             self._ledger.admit(batch)
+        self._ledger.lost = {gap.sender for gap in before.gaps if gap.stream and gap.is_open}
         with self.path.open("rb") as file:
             scan = Scan(file)
             self._summary.note(scan.entries())

@@ -129,6 +129,116 @@ def test_a_stalled_recorder_loses_no_observation_and_states_what_else_it_missed(
     assert gaps[0].after_s < 0.3
 
 
+def test_messages_that_were_dropped_just_before_the_end_are_a_gap(federation, tmp_path):
+    address, path = federation.open(expect=["flooder", "recorder"], last_step=8), tmp_path / "a.mcap"
+    flooded = threading.Event()
+
+    def flood(self):
+        if self.now == 3:
+            for _ in range(1000):
+                self.publish(EVENTS, np.zeros(300, EVENTS.dtype))
+            flooded.set()
+
+    class Stalled(Recorder):
+        def step(self):
+            assert flooded.wait(60)
+            super().step()
+
+    federation.run(federation.federate("flooder", publishes=[EVENTS], step=flood), Stalled(address, path))
+    recording = Recording(path)
+    assert sum(gap.missing for gap in recording.gaps) == 1000 - len(list(recording.batches("event"))) > 0
+    assert all(gap.sender == "flooder" and gap.after_s < 0.3 < gap.before_s < 1 for gap in recording.gaps)
+
+
+def test_what_waited_through_a_stall_is_written_in_order_of_time(federation, tmp_path):
+    address, path = federation.open(expect=["a", "b", "recorder"], last_step=20), tmp_path / "a.mcap"
+
+    def step(self):
+        self.publish(EVENTS, np.zeros(1, EVENTS.dtype))
+
+    senders = [federation.federate(name, publishes=[EVENTS], step=step) for name in "ab"]
+
+    class Stalled(Recorder):
+        def step(self):
+            wait_until(lambda: all(sender.now > 12 for sender in senders))
+            super().step()
+
+    federation.run(*senders, Stalled(address, path))
+    steps = [batch.step for batch in Recording(path).batches("event") if 3 < batch.step < 12]
+    assert steps == sorted(2 * list(range(4, 12)))
+
+
+MORTAL_DRIVER = """
+    import sys
+    import numpy as np
+    from safsim.federate import OBSERVATIONS, Federate
+
+    class Driver(Federate):
+        publishes = [OBSERVATIONS]
+
+        def step(self):
+            observation = np.zeros(1, OBSERVATIONS.dtype)
+            observation["time"] = self.time
+            self.publish(OBSERVATIONS, observation)
+
+    Driver(sys.argv[1], "mortal").run()
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("fate", ["killed", "killed with the recorder", "suspended"])
+def test_a_lost_sender_is_an_open_gap_unless_it_comes_back(federation, tmp_path, start, fate):
+    address, path = federation.open(silence_s=1.0), tmp_path / "a.mcap"
+    driver, mortal = Driver(address, tmp_path), federation.spawn(MORTAL_DRIVER, address)
+    running, recorder = federation.start(driver), start("record", path, "--join", address)
+
+    def its_times():
+        batches = Recording(path).batches("observation")
+        return [time for batch in batches if batch.sender == "mortal" for time in batch.records["time"]]
+
+    def gaps():
+        return [gap for gap in Recording(path).gaps if gap.stream]
+
+    wait_until(lambda: stored(path) and its_times())
+    if fate == "killed with the recorder":
+        recorder.process.kill()
+        recorder.wait()
+    mortal.send_signal(signal.SIGSTOP if fate == "suspended" else signal.SIGKILL)
+    if fate == "killed with the recorder":
+        recorder = start("record", path, "--join", address)
+    wait_until(gaps)
+    if fate == "suspended":
+        mortal.send_signal(signal.SIGCONT)
+        wait_until(lambda: not gaps())
+    federation.rti.stop()
+    running.result(60)
+    said, times = recorder.wait().stdout, its_times()
+    if fate == "suspended":
+        assert "Nothing is missing" in said
+    else:
+        assert [(gap.sender, gap.first, gap.after_s) for gap in gaps()] == [("mortal", len(times), times[-1])]
+        assert f"mortal was lost, and any observations that it made after {times[-1]:.1f} s are missing" in said
+
+
+@posix_only
+def test_a_recorder_that_sleeps_through_the_end_says_that_it_was_cut_short(federation, tmp_path, start):
+    address, path = federation.open(silence_s=1.0), tmp_path / "a.mcap"
+    driver = Driver(address, tmp_path)
+    running, recorder = federation.start(driver), start("record", path, "--join", address)
+    wait_for_more(path)
+    recorder.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not driver.safekeeping.recorders)
+    federation.rti.stop()
+    running.result(60)
+    federation.outcome()
+    recorder.process.send_signal(signal.SIGCONT)
+    assert recorder.wait().returncode == 1
+    recover(path)
+    recording = Recording(path)
+    assert stored(path) == list(range(driver.sent))
+    assert [(gap.after_s, gap.is_open) for gap in recording.gaps] == [(recording.last_step_of("event") * 0.1, True)]
+
+
 @posix_only
 def test_what_could_not_be_kept_is_an_exact_gap_until_the_spools_fill_it(federation, tmp_path, start, monkeypatch):
     address, path = federation.open(), tmp_path / "a.mcap"

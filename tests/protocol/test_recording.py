@@ -282,6 +282,17 @@ def test_a_recovered_recording_still_says_that_it_was_cut_short_until_it_is_cont
     assert Recording(path).gaps == []
 
 
+@pytest.mark.parametrize("spooled_stop", [8, 10, 14])
+def test_a_lost_sender_stays_a_gap_until_its_spool_file_shows_where_it_ended(tmp_path, spooled_stop):
+    path = tmp_path / "a.mcap"
+    with RecordingWriter(path, "{}", exercise=9) as writer:
+        writer.write("observation", observed(0, 10))
+        writer.note_sender("station", is_lost=True)
+    write_spool(tmp_path, "{}", 9, [], observed(5, spooled_stop))
+    recover(path)
+    assert Recording(path).gaps == [Gap(0.9, np.inf, "station", stream=5, first=10)] * (spooled_stop < 10)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 @pytest.mark.parametrize("limit", [20_000, 20_170])
 def test_a_write_that_finds_no_room_leaves_the_file_as_it_was_last_synced(tmp_path, limit):
