@@ -22,6 +22,10 @@ class Role:
     expected: bool = True  # time waits for it to be ready
     host: str | None = None  # or else the launcher's machine
 
+    @property
+    def is_stand_in(self) -> bool:
+        return self.module == "station" and "driver" not in self.orders
+
 
 def default_roles(scenario: Scenario, federates: int | None, record: Path | None, overwrite: bool) -> list[Role]:
     hosts, parts = scenario.hosts, _saf_count(scenario) if federates is None else federates
@@ -52,9 +56,7 @@ def default_roles(scenario: Scenario, federates: int | None, record: Path | None
 def stand_ins(scenario: Scenario, roles: Mapping[str, Role]) -> list[str]:
     """The operators whom these roles script."""
     seats = ((operator, roles.get(station_name(seat))) for seat, operator in enumerate(scenario.operators))
-    return [
-        operator.name for operator, role in seats if role and role.module == "station" and "driver" not in role.orders
-    ]
+    return [operator.name for operator, role in seats if role and role.is_stand_in]
 
 
 def station_name(seat: int) -> str:

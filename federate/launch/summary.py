@@ -14,18 +14,21 @@ from ..logs import log
 from ..processes import Event
 from .cast import RTI, Role
 
+_TOO_LATE = "refused: the exercise has ended"
+
 
 @dataclass(frozen=True)
 class Summary:
     steps: int
     stepping_seconds: float  # wall time, without start-up
     counters: dict[str, Any]  # the fleets' and the stations', together
-    state_digest: str | None  # None if a federate was evicted, or had not finished the last step
+    state_digest: str | None  # None if a federate was lost, was behind at the end, or missed some traffic
     stand_ins: list[str]  # the operators who are scripted
     recording: Path | None
     recordings: list[Path]  # that one, and one more after each reset
     injected: list[int]  # the entity of each injection
     evicted: list[str]  # those of the exercise's own processes that it lost
+    rejoined: list[str]  # those that were evicted, came back and went on
     restarted: list[str]  # and those that died, were started again, and lasted to the end
     interrupted: bool
     faults: dict[str, int]  # messages that were dropped or missed, and the like
@@ -81,6 +84,8 @@ class Reports:
                 self.results[event.name] = event.value or {}
             case "interrupt":
                 self.interrupted = True
+            case "error" if event.value.endswith(_TOO_LATE):  # it woke, or started, while the RTI was saying goodbye
+                log.warning("came only after the end", federate=event.name)
             case "error" if self.is_over:
                 self.late_errors[event.name] = event.value
             case "error":
@@ -97,25 +102,40 @@ class Reports:
     def summary(self, stand_ins: list[str], record: Path | None) -> Summary:
         self._raise_any_failure()
         simulators = [result for result in self.results.values() if "counters" in result]
+        faults = {name: Counter(result.get("faults")) for name, result in self.results.items()}
         if RTI not in self.results or (self.interrupted and not simulators):
             raise KeyboardInterrupt
         outcome, restarted = self.results[RTI], self.restarted & self.results.keys()
         expected = [name for name, role in self.roles.items() if role.expected and name not in restarted]
-        evicted = [name for name in expected if name in outcome["evicted"] or name not in self.results]
+        rejoined = [
+            name
+            for name in expected
+            if name in faults
+            and faults[name]["evictions"] >= outcome["evicted"].count(name) > 0
+            and not self.roles[name].is_stand_in  # which comes back only to hand over its observations
+        ]
+        lost = {*outcome["evicted"], *(self.roles.keys() - self.results.keys())} - {*rejoined}
+        evicted = [name for name in expected if name in lost]
+        is_disturbed = any(
+            name in rejoined or faults[name]["missed"] for name, result in self.results.items() if "counters" in result
+        )
         states = ENTITIES.unpack(b"".join(result["states"] for result in simulators))
         return Summary(
             steps=outcome["steps"],
             stepping_seconds=outcome["stepping_seconds"],
             counters=sum((Counters(**result["counters"]) for result in simulators), Counters()).summary(),
-            state_digest=None if evicted or {*outcome["behind"]} & {*expected} else state_digest(states),
+            state_digest=None
+            if evicted or is_disturbed or {*outcome["behind"]} & {*expected}
+            else state_digest(states),
             stand_ins=stand_ins,
             recording=record,
             recordings=self.recordings,
             injected=[entity for _, entity in sorted(self.injected.items())],
             evicted=evicted,
+            rejoined=rejoined,
             restarted=sorted(restarted),
             interrupted=self.interrupted,
-            faults=dict(sum((Counter(result.get("faults")) for result in self.results.values()), Counter())),
+            faults=dict(sum(faults.values(), Counter())),
         )
 
     def _raise_any_failure(self) -> None:

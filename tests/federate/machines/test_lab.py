@@ -96,7 +96,7 @@ def test_loss_delay_and_a_partition_cost_no_observation(lab, wait_until):
     summary = json.loads(command.finish(130).out)
 
     assert all(lab.unfilter(machine, "loss") > 10 for machine in lab.machines.values())
-    assert summary["evicted"] == ["saf-2", "station-1"]
+    assert (summary["evicted"], summary["rejoined"]) == (["station-1"], ["saf-2"])
     for owners in census:
         assert len(owners.keys() - {"1"}) == 24 and {len(names) for names in owners.values()} == {1}
     observations = recorded(lab)
