@@ -58,6 +58,7 @@ class Batch(NamedTuple):
     stream: int = 0  # observations only: the id that the sender had when it first joined
     first: int = 0  # observations only: how many records of that stream came before these
     missed: int = 0  # messages from this sender that were lost just before this one
+    partial: bool = False  # entities only: just those of the area that is watched
 
 
 class Handover(NamedTuple):

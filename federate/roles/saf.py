@@ -63,6 +63,8 @@ class Saf(Simulator[traffic.Fleet]):
                 entity = traffic.FIRST_CREATED_ID + command.request  # the RTI gives every SAF the same number
                 details = command.agent, command.vehicle, command.near, command.observed
                 fleet.command(traffic.Create(fleet.steps, entity, *details))
+                if self._safs[0].id != self.member_id:
+                    raise NotOwned("the first SAF creates vehicles, and has not answered")
                 return entity
             case messages.Order():
                 fleet.command(traffic.Order(fleet.steps, command.convoy, command.order, command.route, command.speed))

@@ -23,16 +23,16 @@ class _Account:
     entries: list[_Entry] = field(default_factory=list)  # since its last whole checkpoint
     given: int = 0
 
-    def holdings(self) -> Iterator[Parcel]:
+    def holdings(self) -> Iterator[_Entry]:
         """Each entity that it owns, as last reported."""
         settled = np.zeros(0, np.uint64)
-        for parcel, owned, _ in reversed(self.entries):
+        for parcel, owned, number in reversed(self.entries):
             states = ENTITIES.unpack(parcel.states)
             lines = lineage(states["id"])
             is_latest = ~np.isin(lines, settled)
             settled = np.concatenate([settled, lines[is_latest]])
             if owned and is_latest.any():
-                yield parcel.model_copy(update={"states": pick(states, is_latest).tobytes()})
+                yield _Entry(parcel.model_copy(update={"states": pick(states, is_latest).tobytes()}), owned, number)
 
 
 class Ledger:
@@ -61,10 +61,11 @@ class Ledger:
 
     def bequeath(self, seat: Seat) -> None:
         """Call it once the federate is no longer a member."""
-        for parcel in self._accounts.pop(seat, _Account()).holdings():
+        taken = seat.report.taken if seat.report else 0
+        for parcel, _, number in self._accounts.pop(seat, _Account()).holdings():
             if not isinstance(parcel, Take) or parcel.left_by is None:  # else it had yet to adopt another's
                 origin = {"left_by": seat.member.id, "left_after": max(seat.finished, 0)}
-                parcel = Take(states=parcel.states, luggage=parcel.luggage, **origin)
+                parcel = Take(states=parcel.states, luggage=parcel.luggage, unsure=number > taken, **origin)
             self._unclaimed.append(parcel)
         if heir := self._members.with_id(seat.member.heir):
             self.offer_unclaimed(heir)

@@ -132,10 +132,18 @@ class Members:
         self._send(route, encode(message))
 
     def _name_heirs(self) -> None:
-        """Each SAF's is the next by rank, and the first is the heir of whoever else can take entities over."""
-        safs = [seat.member.id for seat in self if seat.member.ready and seat.member.rank is not None]
-        safs.sort(key={seat.member.id: seat.member.rank or 0 for seat in self}.__getitem__)
-        heirs = dict(zip(safs, safs[1:] + safs[:1], strict=True))
+        """Each SAF's is on the next machine or, if all share one, the next by rank. Any other's is the first SAF."""
+        ranked = (seat.member for seat in self if seat.member.ready and seat.member.rank is not None)
+        by_machine: dict[str, list[int]] = {}
+        for member in sorted(ranked, key=lambda member: member.rank or 0):
+            by_machine.setdefault((member.inbox or "").rpartition(":")[0], []).append(member.id)
+        safs = [saf for group in by_machine.values() for saf in group]
+        groups = list(by_machine.values()) if len(by_machine) > 1 else [[saf] for saf in safs]
+        heirs = {
+            saf: following[place % len(following)]
+            for group, following in zip(groups, groups[1:] + groups[:1], strict=True)
+            for place, saf in enumerate(group)
+        }
         for member in (seat.member for seat in self if Transfer.kind in seat.member.subscribes):
             heir = heirs.get(member.id, safs[0] if safs else None)
             member.heir = None if heir == member.id else heir

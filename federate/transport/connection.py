@@ -50,7 +50,7 @@ class Connection:
         self.session.send(messages.Join(**vars(profile), layouts={each.name: each.layout for each in own_classes}))
         while (welcome := self.session.welcome) is None or not self.session.members:
             self.session.listen()
-        self.id, self._lockstep, self._needs_lease = welcome.id, welcome.lockstep, profile.rank is not None
+        self.id, self._lockstep, self._is_saf = welcome.id, welcome.lockstep, profile.rank is not None
         return welcome
 
     def open(
@@ -63,6 +63,7 @@ class Connection:
     def reflect(self, classes: Sequence[RecordClass]) -> None:
         self.reflections = {each: Reflection(each) for each in classes if isinstance(each, ObjectClass)}
         self.entities = ReckonedEntities() if ENTITIES in classes and not self._lockstep else ExactEntities()
+        self.entities.keeps_remains = self._is_saf
         if ENTITIES in classes:
             self.reflections[ENTITIES] = self.entities
         self.custody = Custody(self.session, self.entities)
@@ -84,6 +85,7 @@ class Connection:
         report = messages.Report(
             step=max(self._last_step, 0),
             sent_at=now,
+            taken=self.custody.taken,
             entities=len(self.outbox.entities),
             faults=dict(self.session.faults.most_common(MOST_NOTES)),
             notes=tuple(note[:1000] for note in notes[:MOST_NOTES]),
@@ -109,7 +111,7 @@ class Connection:
             pace = session.pace
             if pace is None or (step := max(self._last_step + 1, pace.step)) > pace.last_step:
                 session.listen()
-            elif self._needs_lease and step > max(session.leased_through, pace.step):
+            elif self._is_saf and step > max(session.leased_through, pace.step):
                 session.listen()  # it may have been cut off, and its entities given to another
             elif (clock := session.clock()) < step:
                 session.listen((step - clock) * STEP_S)
@@ -141,7 +143,6 @@ class Connection:
             self._roster = members
             for reflection in self.reflections.values():
                 reflection.keep_only(members)
-            self.entities.wards = {member.id for member in members.values() if member.heir == self.id}
         return deliveries
 
     def advance(self, step: int) -> None:

@@ -17,7 +17,7 @@ class Custody:
     def __init__(self, session: Session, reflection: EntityReflection) -> None:
         self._session, self._reflection = session, reflection
         self.arrived: deque[Take] = deque()
-        self._taken = 0
+        self.taken = 0
 
     def give(self, handover: Handover, to: int, step: int, request: int = 0) -> None:
         """They are its new owner's from `step` on."""
@@ -29,14 +29,14 @@ class Custody:
         """In the order in which they came, so that a count tells the RTI which a checkpoint includes."""
         while self.arrived and self.arrived[0].step <= step:
             take = self.arrived.popleft()
-            self._taken += 1
+            self.taken += 1
             try:
                 states = ENTITIES.unpack(bytearray(take.states))
             except Malformed as error:
                 self._session.faults.malformed(error)
                 continue
             if take.left_by is not None and (heard := self._reflection.last_heard(take.left_by, take.left_after)):
-                _bring_up_to_date(states, heard)
+                _bring_up_to_date(states, heard._replace(whole=heard.whole and not take.unsure))
             self._reflection.took(pick(states, states["flags"] & REMOVED == 0))
             yield take, Handover(states, take.luggage)
 
@@ -44,7 +44,7 @@ class Custody:
         for number, (states, luggage) in enumerate(handovers, 1):
             completes = number if number == len(handovers) else 0
             self._session.send(
-                Checkpoint(states=states.tobytes(), luggage=luggage, taken=self._taken, completes=completes)
+                Checkpoint(states=states.tobytes(), luggage=luggage, taken=self.taken, completes=completes)
             )
 
 
@@ -53,4 +53,5 @@ def _bring_up_to_date(states: np.ndarray, heard: LastHeard) -> None:
     is_older = states["time"] < heard.time
     known, rows = find(lineage(heard.states["id"]), lineage(states["id"]))
     states[known & is_older] = heard.states[rows[is_older[known]]]
-    states["flags"][~known & is_older] |= REMOVED
+    if heard.whole:
+        states["flags"][~known & is_older] |= REMOVED

@@ -62,9 +62,8 @@ class Inbox:
         deliveries: list[Delivery] = []
         for header, records, missed in sorted(due, key=lambda each: names[each[0].sender]):
             record_class = self._classes[header.topic]
-            batch = Batch(
-                header.step, records, header.snapshot, names[header.sender], header.stream, header.first, missed
-            )
+            numbering = header.stream, header.first, missed
+            batch = Batch(header.step, records, header.snapshot, names[header.sender], *numbering, header.partial)
             if record_class is OBSERVATIONS:
                 if (following := self._streams.next_of(header.sender, batch)) is None:
                     self._outbox.ask_for_snapshot(header.sender, header.topic)

@@ -166,6 +166,7 @@ class Outbox:
                 topic=record_class.name,
                 step=step,
                 snapshot=update.snapshot,
+                partial=record_class is ENTITIES and link.area is not None,
                 stream=update.stream,
                 first=update.first,
             )

@@ -31,10 +31,11 @@ class Reflection:
 
 
 class LastHeard(NamedTuple):
-    """All of a federate's entities, at the last time that it spoke."""
+    """A federate's entities, at the last time that it spoke."""
 
     states: np.ndarray
     time: float  # s
+    whole: bool = True  # these were all that it had
 
 
 class EntityReflection(ABC):
@@ -42,25 +43,30 @@ class EntityReflection(ABC):
 
     def __init__(self) -> None:
         self.area: Area | None = None
-        self.wards: Container[int] = ()  # those whose heir this federate is: they send all of their entities
-        self.remains: dict[int, LastHeard] = {}  # of wards that have gone
+        self.keeps_remains = False
+        self.remains: dict[int, LastHeard] = {}  # of senders that have gone, whose entities it may have to adopt
+        self._whole: set[int] = set()  # senders that are sending all of theirs, as they do to their heir
         self._steps: dict[int, int] = {}  # of each sender's last batch
 
     def hear(self, sender: int, batch: Batch) -> None:
         self._steps[sender] = batch.step
+        if batch.partial:
+            self._whole.discard(sender)
+        elif batch.snapshot:
+            self._whole.add(sender)
         self._hear(sender, batch)
 
     def keep_only(self, senders: Container[int]) -> None:
         for sender in [each for each in self._steps if each not in senders]:
-            if sender in self.wards and (heard := self.last_heard(sender)):
+            if self.keeps_remains and (heard := self.last_heard(sender)):
                 self.remains[sender] = heard
             del self._steps[sender]
             self._drop(sender)
 
     def last_heard(self, sender: int, finished_step: int = 0) -> LastHeard | None:
-        if sender in self.wards and sender in self._steps:
+        if sender in self._steps:
             time = self._steps[sender] * STEP_S
-            return LastHeard(self._of(sender, time), time)
+            return LastHeard(self._of(sender, time), time, sender in self._whole)
         return self.remains.get(sender)
 
     @abstractmethod
@@ -95,7 +101,7 @@ class ExactEntities(EntityReflection):
 
     def at(self, time: float) -> np.ndarray:
         sets = sorted(self._sets.items(), key=lambda item: item[1][0])
-        parts = [self._near(states) if sender in self.wards else states for sender, (_, states) in sets]
+        parts = [self._near(states) if sender in self._whole else states for sender, (_, states) in sets]
         if self._given:
             parts.append(self._of_step(self._given, time))
         if self._taken:
@@ -144,7 +150,7 @@ class ReckonedEntities(EntityReflection):
     def last_heard(self, sender: int, finished_step: int = 0) -> LastHeard | None:
         """A step in which it sent nothing is one in which its entities went as foreseen."""
         if (heard := super().last_heard(sender)) and heard.time < (time := finished_step * STEP_S):
-            return LastHeard(self._extrapolate(heard.states, time), time)
+            return LastHeard(self._extrapolate(heard.states, time), time, heard.whole)
         return heard
 
     def gave(self, states: np.ndarray, to: int) -> None:

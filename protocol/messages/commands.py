@@ -1,10 +1,11 @@
 """Orders, each of which gets one answer."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from .wire import (
+    ITEM_LIMIT,
     Count,
     EntityId,
     Fields,
@@ -15,6 +16,8 @@ from .wire import (
     Text,
     on_the_wire,
 )
+
+Places = Annotated[tuple[tuple[Finite, Finite], ...], Field(max_length=ITEM_LIMIT)]
 
 
 class Command(Message):
@@ -71,7 +74,7 @@ class Order(Command):
     convoy: Text
     order: Text  # halt, resume, speed or reroute
     speed: Finite | None = None  # m/s
-    route: tuple[tuple[Finite, Finite], ...] = ()  # m east and north
+    route: Places = ()  # m east and north
 
 
 @on_the_wire
@@ -79,7 +82,7 @@ class Route(Command):
     """Send one SAF vehicle past these places in turn."""
 
     entity: EntityId
-    route: tuple[tuple[Finite, Finite], ...]  # m east and north
+    route: Places  # m east and north
 
 
 @on_the_wire

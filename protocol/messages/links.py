@@ -13,6 +13,7 @@ class Records(LinkMessage):
     topic: Name  # the name of their class
     step: Step
     snapshot: bool = False  # everything that the sender holds of this class
+    partial: bool = False  # entities only: just those of the receiver's area
     stream: Count = 0  # observations only: the id that the sender had when it first joined
     first: Count = 0  # observations only: how many records of that stream came before these
 

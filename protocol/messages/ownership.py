@@ -21,6 +21,7 @@ class Take(Message, Parcel):
     request: Count = 0  # of a transfer, which the new owner acknowledges
     left_by: Count | None = None  # they are from the checkpoints of this federate, which has gone
     left_after: Step = 0  # the last step that it finished
+    unsure: bool = False  # it may not have adopted them yet, so its silence does not mean that they have left
 
 
 @on_the_wire

@@ -53,6 +53,7 @@ class Report(Message):
     step: Step
     sent_at: Finite  # s, by the federate's own clock
     entities: Count = 0
+    taken: Count = 0  # how many takes it has acted on
     faults: dict[Text, Count] = Field(default_factory=dict)
     notes: tuple[Text, ...] = ()
 

@@ -3,6 +3,7 @@
 import collections
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -22,7 +23,8 @@ SAF = """
     import sys
     from safsim.federate.roles.saf import Saf
 
-    Saf(sys.argv[1], "saf-1", 0, int(sys.argv[2])).run()
+    part, parts = map(int, sys.argv[2:])
+    Saf(sys.argv[1], f"saf-{part + 1}", part, parts).run()
 """
 VEHICLES = 120
 posix_only = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX")
@@ -89,7 +91,7 @@ def exercise(federation):
         federation.start(witness)
         for part in range(mortal, safs):
             federation.start(Saf(address, names[part], part, safs))
-        return witness, federation.spawn(SAF, address, safs) if mortal else None
+        return witness, federation.spawn(SAF, address, 0, safs) if mortal else None
 
     return start
 
@@ -196,6 +198,29 @@ def test_a_saf_that_wakes_owns_nothing_until_it_is_given_a_region(federation, ex
     for entity in witness.seen["id"][::5]:
         x, y = np.array([(state["x"], state["y"]) for _, _, state in witness.track(entity)]).T
         assert np.hypot(np.diff(x), np.diff(y)).max() < 10
+
+
+@posix_only
+def test_two_safs_that_are_lost_together_lose_no_vehicle(federation):
+    vehicles = 5000  # so many that a SAF hears only some of another's
+    scenario = load_scenario("city", vehicles=vehicles).to_json()
+    address = federation.open(scenario=scenario, expect=["saf-1", "saf-2", "saf-3"], silence_s=2.0)
+    doomed = [federation.spawn(SAF, address, part, 3) for part in (1, 2)]
+    survivor = Saf(address, "saf-1", 0, 3)
+    federation.start(survivor)
+
+    def until(condition):
+        while not condition(ask(federation, messages.Status()).health):
+            time.sleep(0.1)
+
+    until(lambda health: health.step > 10)
+    doomed[0].send_signal(signal.SIGSTOP)
+    doomed[1].kill()
+    until(lambda health: len(health.evicted) == 2)
+    step = survivor.now
+    until(lambda health: survivor.now > step + 10)
+    finish(federation)
+    assert len(set(survivor.vehicles.states["id"])) == len(survivor.vehicles.states) == vehicles
 
 
 def test_an_adopted_convoy_keeps_its_order_route_and_orders(federation, exercise, tmp_path):
