@@ -33,7 +33,7 @@ RESTART_WINDOW_S = 60.0
 
 @dataclass(frozen=True)
 class Injection:
-    """An agent that joins the running exercise in a new vehicle, at the first step from `step` on that has room."""
+    """An agent that joins the running exercise in a new vehicle, three steps after `step` or as soon as it has room."""
 
     agent: "Agent"
     step: int = 0

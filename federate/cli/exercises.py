@@ -132,6 +132,8 @@ def _report(summary: "Summary") -> str:
         lines.append(f"Vehicles: {', '.join(happened)}")
     if summary.state_digest:
         lines.append(f"State digest {summary.state_digest}")
+    if summary.rejoined:
+        lines.append(f"Fell silent, and came back: {', '.join(summary.rejoined)}")
     if summary.restarted:
         lines.append(f"Started again after a failure: {', '.join(summary.restarted)}")
     if summary.recordings:

@@ -141,7 +141,7 @@ class Recorder(Federate):
 
     def _note_losses(self, writer: RecordingWriter) -> None:
         """Those that no later message will reveal."""
-        session, missed = self._connection.session, self._connection.inbox._missed
+        session, missed = self._connection.session, self._connection.inbox.missed
         for member_id, name in sorted(session.names.items()):  # one that has come back has a later id
             writer.note_sender(name, is_lost=member_id in session.evicted)
         self._saw_the_end = session.end is not None

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...protocol.messages import Acknowledge, Command, Create, Query, Transfer
+from ...protocol.messages import Acknowledge, Command, Create, Query, Remove, Route, Transfer
 from .members import Members, Seat
 
 WAITING_LIMIT = 1024
@@ -18,6 +18,7 @@ class _Order:
     unanswered: set[Seat] = field(default_factory=set)
     best: Acknowledge | None = None
     redirected: bool = False
+    retried: bool = False
 
     def refuse(self, reason: str) -> None:
         self.answer(Acknowledge(request=self.command.request, done=False, reason=reason))
@@ -66,6 +67,9 @@ class Commands:
             order.best = answer
         if answer.done or not order.unanswered:
             del self._sent[answer.request]
+            if order.best.unconcerned and not order.retried and isinstance(order.command, Remove | Route | Transfer):
+                order.retried, order.best = True, None  # its entity may have been between two owners
+                return self._waiting.append(order)
             order.answer(order.best.model_copy(update={"request": order.command.request}))
 
     def forget(self, seat: Seat) -> None:

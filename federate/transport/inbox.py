@@ -32,7 +32,7 @@ class Inbox:
         self._classes = {each.name: each for each in classes}
         self._streams, self._faults = streams, session.faults
         self._last: dict[int, int] = {}  # sequence numbers, by sender
-        self._missed: dict[int, int] = {}  # by sender, since its last records
+        self.missed: dict[int, int] = {}  # by sender, since its last records
         self._held: list[tuple[Records, np.ndarray, int]] = []
 
     def read_arrived(self) -> None:
@@ -104,12 +104,12 @@ class Inbox:
             raise Malformed("records need exactly two frames")
         else:
             records = self._classes[message.topic].unpack(frames[0].buffer)
-            self._held.append((message, records, self._missed.pop(message.sender, 0)))
+            self._held.append((message, records, self.missed.pop(message.sender, 0)))
 
     def _note_gap(self, sender: int, last_missing: int) -> None:
         missed = last_missing - self._last.get(sender, 0)
         self._last[sender] = last_missing
-        self._missed[sender] = self._missed.get(sender, 0) + missed
+        self.missed[sender] = self.missed.get(sender, 0) + missed
         self._faults.note("missed", "missed messages", missed, sender=self._session.names.get(sender))
         member = self._session.members.get(sender)
         for topic in member.publishes if member else ():
