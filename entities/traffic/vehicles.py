@@ -162,6 +162,8 @@ class Vehicles:
         slots = entries["slot"]
         self._world.vehicles[slots] = self._fresh[slots]
         self._world.states["flags"][slots] = REMOVED | SIMULATED_HERE
+        for name in ("yaw_rate", "lights", "context", "decided_by"):  # else they would be its slot's last vehicle's
+            self._world.states[name][slots] = 0
         self._sequences[slots] = 0
         place(self._world, entries, self.steps)
         placed = entries[entries["placed"]]

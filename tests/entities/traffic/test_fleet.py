@@ -59,6 +59,17 @@ def test_nor_do_entries_lane_changes_convoys_operators_and_commands(run, crossro
     assert history(3) == alone
 
 
+def test_a_vehicle_that_enters_shows_nothing_of_the_one_that_had_its_slot(run):
+    exercise = run(map=STRAIGHT | {"signals": [{"at": [150, 0], "phases": [["red", 99]]}]})
+    exercise.exercise.command(Create(0, FIRST_CREATED_ID, "doctrine", near=(100, 0)))
+    exercise.exercise.command(Remove(200, FIRST_CREATED_ID))
+    exercise.exercise.command(Create(210, FIRST_CREATED_ID + 1, "doctrine", near=(100, 0)))
+    first, second = exercise.drive(22).tracks()
+    shown = [name for name in ENTITY_STATE.names if name not in ("id", "time")]
+    assert first[-1]["context"] != first[0]["context"]
+    assert second[0][shown].tolist() == first[0][shown].tolist()
+
+
 def test_a_live_vehicle_does_exactly_what_its_agent_does_alone(run):
     chart = {"roads": [{"points": [[0, 0], [300, 0], [300, 300]]}], "signals": [{"at": [150, 0], "offset": 15}]}
     line = {"count": 1, "drivers": {"timid": 1}, "route": [[0, 0], [300, 300]], "observed": True}
