@@ -3,6 +3,7 @@ import io
 import json
 import math
 import os
+import re
 import time
 
 import numpy as np
@@ -301,26 +302,24 @@ def test_a_saf_vehicle_is_taken_over_and_handed_back_and_a_reset_starts_afresh(s
     assert all(True in stretches(path) for path in tmp_path.glob("Anna-*.mcap"))
 
 
-def test_a_study_guides_the_driver_through_its_parts_and_one_is_redone(station, browser, tmp_path):
+def test_a_study_guides_the_driver_through_its_parts_over_two_sittings_and_one_is_redone(station, browser, tmp_path):
     parts = [{"name": "training", "instructions": "<i>Go</i> straight on."}, {"name": "validation"}]
     protocol = "".join(
         "[[parts]]\n" + "".join(f"{key} = {json.dumps(text)}\n" for key, text in each.items()) for each in parts
     )
-    command = station(f"{ROAD}[[operators]]\nroute = [[0, 0], [12, 0]]\n{protocol}", "--driver", "Anna")
-    page = browser.open(command.page_url("station"), **SMALL)
-    card = page.locator("#card")
-    for begins, then in (
-        ("<i>Go</i> straight on.", "Redo training"),
-        ("<i>Go</i>", "Start validation"),
-        ("Validation", "Finish"),
-    ):
-        expect(card).to_contain_text("set off")
-        expect(card).to_contain_text(begins)
-        page.keyboard.down("ArrowUp")
-        expect(card).to_contain_text("complete")
-        page.keyboard.up("ArrowUp")
-        card.get_by_text(then).click()
-    assert command.wait().returncode == 0
+    for sitting in ([("<i>Go</i> straight on.", "Redo training"), ("<i>Go</i>", "Finish")], [("Validation", "Finish")]):
+        command = station(f"{ROAD}[[operators]]\nroute = [[0, 0], [8, 0]]\n{protocol}", "--driver", "Anna")
+        page = browser.open(command.page_url("station"), **SMALL)
+        card = page.locator("#card")
+        for begins, then in sitting:
+            expect(card).to_contain_text(re.compile(f"{begins}.*set off"))
+            page.keyboard.down("ArrowUp")
+            expect(card).to_contain_text("complete")
+            page.keyboard.up("ArrowUp")
+            expect(card.locator(".primary")).to_have_text("Finish" if begins == "Validation" else "Start validation")
+            card.get_by_text(then).click()
+        assert command.wait().returncode == 0
+        page.close()
 
     ((anna,), problems) = find_drivers(tmp_path, tmp_path / "out")
     assert (anna.name, problems, len(list(tmp_path.glob("*.mcap")))) == ("Anna", [], 3)
