@@ -4,6 +4,7 @@
 
 Each simulated log has a million rows, and then ten times as many. GPX and xlsx, which are limited to less, start at
 a smaller size. The time is the whole command's: starting, reading, cleaning, and writing the tidy log.
+All formats together take several minutes.
 """
 
 import argparse

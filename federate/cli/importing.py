@@ -112,13 +112,7 @@ def road(
         raise InputError(log, f"has no run {run!r}; it has {listed([track.run for track in tracks])}")
     (drive,) = drives_of([max(chosen, key=lambda track: track.travelled()[-1])], log)
     write_whole(out, scenario_text(drive, _as_named_from(out, agent) if agent else DOCTRINE, log), overwrite)
-    course = drive.course
-    parts = (
-        counted(len(course.limits), "limit"),
-        counted(len(course.lights), "light"),
-        counted(len(course.turns), "curve"),
-    )
-    print(printable(f"Wrote {out}: {drive.position[-1] / 1000:.2f} km of {drive.track.run!r}, with {', '.join(parts)}"))
+    print(printable(f"Wrote {out}: {drive.position[-1] / 1000:.2f} km of {drive.track.run!r}; `safsim run` drives it"))
 
 
 def _as_named_from(scenario: Path, agent: Path) -> str:

@@ -43,7 +43,7 @@ def on_map(drivers: dict[str, list[Track]], source: str | Path, tell: Callable[[
     if share < LEAST_SHARE:
         cause = f"only {share:.0%} of the driving lies on its roads"
         raise InputError(source, f"{cause}; a log needs latitudes and longitudes, or x and y in this map's metres")
-    tell(f"  {share:.0%} of the driving lies on {source}, past {sum(len(each.lines) for each in found)} signals.")
+    tell(f"  {share:.0%} of the driving lies on {source}. Signals: {sum(len(each.lines) for each in found)}.")
     roads = iter(map(with_road, tracks, found))
     return {name: [next(roads) for _ in own] for name, own in drivers.items()}
 

@@ -65,8 +65,8 @@ def _jumps(clock: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarra
     seconds, steps = np.diff(clock), np.diff(places)
     within = seconds < APART_S / 2
     velocity = np.where(within, steps / seconds, 0)
-    east, north = (median_filter(axis, 5, mode="mirror") for axis in (velocity.real, velocity.imag))
-    stray = np.hypot(steps.real - east * seconds, steps.imag - north * seconds) * within
+    east, north = (median_filter(axis, 5, mode="mirror") for axis in (np.real(velocity), np.imag(velocity)))
+    stray = np.hypot(np.real(steps) - east * seconds, np.imag(steps) - north * seconds) * within
     noise = 5 * np.quantile(stray[:: len(stray) // 100_000 + 1], 0.6)
     room = max(JUMP_M, noise) + JUMP_ACCELERATION * seconds * maximum_filter1d(seconds * within, 5)
     too_fast = within & (np.abs(steps) > 1.5 * TOP_SPEED * seconds + NEW_PLACE_M)

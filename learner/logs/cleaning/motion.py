@@ -77,7 +77,7 @@ def _fill_positions(samples: Samples, is_sensed: bool) -> np.ndarray | float:
     if is_sensed and noise > NOISY_M:
         clock, places = ticks, path
     places = np.where(placed, _nearest_within(at, clock, places), np.nan * 1j)
-    samples.columns["x"], samples.columns["y"] = places.real.copy(), places.imag.copy()
+    samples.columns["x"], samples.columns["y"] = np.real(places).copy(), np.imag(places).copy()
     return speed
 
 
