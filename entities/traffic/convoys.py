@@ -15,6 +15,7 @@ CATCH_UP_FACTOR = 1.25  # of the ordered speed, within the road's limit
 CLOSING_PER_S = 0.25  # m/s for each metre that a gap is off the interval
 STRETCHED = 1.2  # intervals; the leader slows for a member that is further behind the one before it
 SLOWEST_SHARE = 0.25
+WAY = ("path", "along", "goal", "leave_at", "links_passed", "links_passed_m")  # how far a vehicle is on its route
 
 
 class Reroute(NamedTuple):
@@ -55,6 +56,21 @@ class March:
         if not len(self._slots):
             self._set_off, self._halted, self._speed, self._braking, self._obeyed, reroutes = saved
             self._reroutes = [Reroute(int(translate(np.array([goal]))[0]), *rest) for goal, *rest in reroutes]
+
+    def take_back(self, world: World, slot: int) -> None:
+        """Before `resume`: a member that was driven beyond the way that it had planned takes up another's."""
+        state, vehicles = world.states[slot], world.vehicles
+        others = self._slots[world.states["flags"][self._slots] & REMOVED == 0].tolist()[::-1]
+        if not others or not 0 <= state["link"] < len(world.links) or _leads_to(world, slot, state["link"]):
+            return
+        guide = next((other for other in others if _leads_to(world, other, state["link"])), None)
+        for name in WAY:
+            vehicles[name][slot] = vehicles[name][others[0] if guide is None else guide]
+        if guide is None:  # it is taken to be behind them all
+            last, vehicle = world.states[others[0]], vehicles[slot]
+            behind_m = np.hypot(last["x"] - state["x"], last["y"] - state["y"])
+            vehicle["links_passed_m"] += last["along"] - behind_m - state["along"]
+            vehicle["links_passed"] -= 1
 
     def plan_order(self, order: ConvoyOrder, goal: int) -> None:
         self._planned.append((order, goal))
@@ -116,6 +132,12 @@ class March:
             if not there.all():
                 remaining.append(Reroute(goal, links_passed, self._ids[is_due][~there].tolist()))
         self._reroutes = remaining
+
+
+def _leads_to(world: World, slot: int, link: int) -> bool:
+    """Whether that link's road is on a vehicle's planned way."""
+    path, roads, lanes = world.vehicles["path"][slot], world.lanes["road"], world.links["lane"]
+    return roads[lanes[link]] in roads[lanes[path[path != NONE]]]
 
 
 @entry

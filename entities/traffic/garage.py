@@ -12,7 +12,7 @@ from ...scenarios.scenario import Scenario
 from .convoys import March
 from .drivers import Drivers
 from .kernels.arriving import locate, resume
-from .kernels.placing import ENTRY
+from .kernels.placing import ENTRY, place
 from .kernels.world import IN_CONVOY, SEES_ROUTE
 from .luggage import CREATED, DRIVING, FREE, PAPERS, WAITING, Crew, Luggage
 from .roster import Roster
@@ -77,13 +77,16 @@ class Garage(Vehicles):
         moved = present & (np.abs(states["time"] - luggage.step * STEP_S) > STEP_S / 2)
         entered = present & ((papers["status"] == WAITING) | (papers["id"] != states["id"]))
         vehicles[entered] = self._fresh[slots[entered]]
-        vehicles["goal"][entered], vehicles["path"][entered] = papers["goal"][entered], -1
-        vehicles["key"][entered] = np.where(vehicles["key"][entered], vehicles["key"][entered], states["id"][entered])
         papers["id"][present], papers["status"][present] = states["id"][present], DRIVING
         states["time"], states["flags"] = np.where(present, self.time, -1.0), states["flags"] | SIMULATED_HERE
         self._papers[slots], self._world.vehicles[slots] = papers, vehicles
-        self._own.view(WHOLE_STATE)[slots] = states.view(WHOLE_STATE)
         self._follow_routes()
+        if entered.any():  # plans each one's way from its gate, for `resume` to follow
+            place(self._world, self._entries(slots[entered], "id", "lane", "along", "goal"), 0)
+        self._own.view(WHOLE_STATE)[slots] = states.view(WHOLE_STATE)
+        for group in luggage.marches:
+            for slot in slots[moved & (self._group_of_slot[slots] == group)].tolist():
+                self._marches[group].take_back(self._world, slot)
         if (moved | entered).any():
             self._drivers.forget(slots[entered])
             self._sequences[slots[moved]] += np.uint64(max(self.steps - luggage.step, 0))  # leaves a gap to show it
@@ -132,14 +135,17 @@ class Garage(Vehicles):
 
     def _enter(self, slots: np.ndarray) -> int:
         """How many of these had room."""
-        entries = np.zeros(len(slots), ENTRY)
-        entries["slot"] = slots
-        for name in ("id", "lane", "along", "goal", "moving"):
-            entries[name] = self._papers[name][slots]
         self._drivers.forget(slots)
-        placed = self._place(entries)["slot"]
+        placed = self._place(self._entries(slots, "id", "lane", "along", "goal", "moving"))["slot"]
         self._papers["status"][placed] = DRIVING
         return len(placed)
+
+    def _entries(self, slots: np.ndarray, *fields: str) -> np.ndarray:
+        entries = np.zeros(len(slots), ENTRY)
+        entries["slot"] = slots
+        for name in fields:
+            entries[name] = self._papers[name][slots]
+        return entries
 
     def _vacate(self, slots: np.ndarray) -> None:
         self._papers["status"][slots] = FREE

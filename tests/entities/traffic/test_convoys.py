@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from safsim.entities.traffic import Order
+from safsim.protocol.classes import Handover
 from safsim.protocol.errors import InputError
 from safsim.protocol.records import REMOVED
 
@@ -58,6 +59,28 @@ def test_every_member_takes_a_new_route_where_the_leader_did(run):
     for track in tracks:
         assert (track["x"][-1], track["y"][-1]) == pytest.approx((0, 625), abs=3)
         assert set(track["link"]) == set(tracks[0]["link"])
+
+
+@pytest.mark.parametrize(
+    ("saved_s", "adopted_s", "away"),
+    [(0, 10, range(1000, 1005)), *((30, seconds, [member]) for seconds in (170, 175) for member in (1000, 1002, 1004))],
+)
+def test_members_that_are_adopted_with_old_luggage_arrive_as_if_nothing_had_happened(run, saved_s, adopted_s, away):
+    """As after a checkpoint from before they entered, or a person's long drive."""
+    crossings = range(100, 2000, 100)
+    main = {"points": [[x, 0] for x in (0, *crossings, 2000)], "speed_limit": 15}
+    roads = [main, *({"points": [[x, 0], [x, 60]], "speed_limit": 5} for x in crossings)]
+    convoy = CONVOY | {"route": [[70, -2], [1050, -2], [1950, -2]]}
+    original, heir = (run(map={"roads": roads}, convoys=[convoy]) for _ in range(2))
+    (old,) = original.drive(saved_s).exercise.fleets[0].checkpoint()
+    (new,) = original.drive(adopted_s - saved_s).exercise.fleets[0].checkpoint()
+    is_away, fleet = np.isin(new.states["id"], away), heir.exercise.fleets[0]
+    fleet.start_empty(adopted_s * 10)
+    fleet.adopt(Handover(new.states[~is_away], new.luggage))
+    fleet.adopt(Handover(new.states[is_away], old.luggage))
+    expected, ends = (np.array([own[-1] for own in members(each.drive(270 - adopted_s))]) for each in (original, heir))
+    assert (expected["flags"] & REMOVED).all()
+    assert ends["time"] == pytest.approx(expected["time"], abs=2)
 
 
 def test_a_route_that_no_road_serves_is_refused(run):
