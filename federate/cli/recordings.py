@@ -31,14 +31,24 @@ def record(
     """Record a running exercise until its end or Ctrl-C. An earlier recording of the same run is continued."""
     from ...protocol import recording
     from ..logs import log
-    from ..roles.recorder import Recorder
+    from ..roles.recorder import Recorder, path_for
 
     path = file or numbered("recording", ".mcap")
-    check_output(path, overwrite or bool(recording.exercise_of(path)))
+    resume = False
+    if recording.exercise_of(path):  # ask as a visitor, as senders would wait for a recorder that was refused its file
+        with visit(join, "record") as visitor:
+            resume = path_for(path, visitor.exercise).exists()
+    check_output(path, overwrite or resume)
     # Senders keep observations for a recorder by its name, so the same file must give the same name.
     name = f"recorder-{zlib.crc32(ascii((socket.gethostname(), path.resolve())).encode()):08x}"
     recorder = Recorder(
-        join, path, overwrite, name=name, on_file=lambda file: log.info(f"recording to {file}"), patience_s=PATIENCE_S
+        join,
+        path,
+        overwrite,
+        name=name,
+        resume=resume,
+        on_file=lambda file: log.info(f"recording to {file}"),
+        patience_s=PATIENCE_S,
     )
     with _on_interrupt(recorder.dismiss):
         recorder.run()

@@ -73,7 +73,8 @@ class LiveLearner(Federate):
 
     def finish(self) -> None:
         if self._queue and (lesson := self._queue[0].lesson) and lesson.state == progress.LEARNING:
-            log.warning(f"the exercise ended before the agent was learned; its log is in {self._folder}")
+            saved = f"; its log is in {self._folder}" if lesson.share else ""  # which comes before any progress
+            log.warning(f"the exercise ended before the agent was learned{saved}")
         for pupil in self._pupils.values():
             if pupil.lesson:
                 pupil.lesson.abandon()

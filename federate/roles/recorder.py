@@ -125,10 +125,8 @@ class Recorder(Federate):
     def _choose_path(self) -> Path:
         if not self.paths and not self._resume:
             return self._path
-        later = (self._path.with_stem(f"{self._path.stem}-{number:03d}") for number in itertools.count(2))
-        paths = itertools.chain([self._path], later)
         self._overwrite = False
-        return next(path for path in paths if not path.exists() or exercise_of(path) == self.exercise)
+        return path_for(self._path, self.exercise)
 
     def _note_operators(self, writer: RecordingWriter) -> None:
         for member in self.members:
@@ -156,6 +154,12 @@ class Recorder(Federate):
     def _state(self, gap: Gap) -> None:
         self._open().add_gap(gap)
         self.faults.note("gaps", str(gap))
+
+
+def path_for(first: Path, exercise: int) -> Path:
+    """Of this file and the numbered ones after it, the one that has this run, or else the first that is free."""
+    later = (first.with_stem(f"{first.stem}-{number:03d}") for number in itertools.count(2))
+    return next(path for path in itertools.chain([first], later) if not path.exists() or exercise_of(path) == exercise)
 
 
 def play(

@@ -15,7 +15,7 @@ from safsim.federate.transport import streams
 from safsim.protocol import messages
 from safsim.protocol.classes import EVENTS
 from safsim.protocol.errors import InputError
-from safsim.protocol.recording import Recording, recover
+from safsim.protocol.recording import Recording, RecordingWriter, recover
 
 posix_only = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX")
 
@@ -297,6 +297,34 @@ def test_each_reset_begins_a_numbered_recording_and_replaces_none(federation, tm
     assert first.whole and second.whole and first.exercise != second.exercise and second.operators == Driver.operators
     assert (stored(second.path), (tmp_path / "a-002.mcap").read_text()) == (list(range(driver.sent)), "precious")
     assert stored(first.path) == list(range(len(stored(first.path))))
+
+
+def test_an_earlier_exercises_file_is_refused_before_any_sender_waits_for_it(federation, tmp_path, start):
+    RecordingWriter(tmp_path / "a.mcap", "{}", exercise=9).close()
+    driver = Driver(federation.open(), tmp_path)
+    running = federation.start(driver)
+    assert "a.mcap: already exists" in start("record", "a.mcap", "--join", federation.address).wait().stderr
+    federation.rti.stop()
+    running.result(60)
+    assert driver.sent and names(tmp_path) == ["a.mcap"]
+
+
+@posix_only
+def test_the_same_command_continues_the_file_that_a_reset_began(federation, tmp_path, start):
+    driver, command = Driver(federation.open(), tmp_path), ("record", "a.mcap", "--join", federation.address)
+    running, recorder = federation.start(driver), start(*command)
+    wait_for_more(tmp_path / "a.mcap")
+    with Federate(federation.address, "instructor") as instructor:
+        assert instructor.ask(messages.Reset()).done
+    wait_for_more(tmp_path / "a-002.mcap")
+    recorder.process.kill()
+    recorder.wait()
+    first, recorder = (tmp_path / "a.mcap").read_bytes(), start(*command, "--overwrite")
+    wait_for_more(tmp_path / "a-002.mcap")
+    federation.rti.stop()
+    running.result(60)
+    assert (recorder.wait().returncode, names(tmp_path)) == (0, ["a-002.mcap", "a.mcap"])
+    assert (stored(tmp_path / "a-002.mcap"), (tmp_path / "a.mcap").read_bytes()) == (list(range(driver.sent)), first)
 
 
 @posix_only
