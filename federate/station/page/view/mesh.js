@@ -35,6 +35,8 @@ export function panel(x, right, left, bottom, top) {
 export class Mesh {
   vertices = [];
   indices = [];
+  detailIndices = []; // of faces that can be left out from afar
+  #filling = this.indices;
   #frame;
 
   /** Corners are kept relative to an origin, which spares them the rounding of large numbers. */
@@ -50,6 +52,13 @@ export class Mesh {
     this.#frame = outer;
   }
 
+  /** Whatever `build` adds is detail. */
+  detail(build) {
+    this.#filling = this.detailIndices;
+    build();
+    this.#filling = this.indices;
+  }
+
   /** A convex polygon, with one colour or one for each corner. */
   face(corners, colour, material = PLAIN) {
     const [east, north, up, cos, sin] = this.#frame;
@@ -58,7 +67,7 @@ export class Mesh {
     const first = this.vertices.length / VERTEX_FLOATS;
     points.forEach((point, at) => {
       this.vertices.push(...point, ...normal, ...(Array.isArray(colour[0]) ? colour[at] : colour), material);
-      if (at > 1) this.indices.push(first, first + at - 1, first + at);
+      if (at > 1) this.#filling.push(first, first + at - 1, first + at);
     });
   }
 

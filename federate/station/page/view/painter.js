@@ -56,14 +56,16 @@ class Model {
   #array;
   #buffers;
   #indexCount;
+  #detailCount;
   #instances = [];
 
   constructor(painter, gl, mesh) {
-    [this.#painter, this.#gl, this.#indexCount] = [painter, gl, mesh.indices.length];
+    [this.#painter, this.#gl] = [painter, gl];
+    [this.#indexCount, this.#detailCount] = [mesh.indices.length, mesh.detailIndices.length];
     gl.bindVertexArray((this.#array = gl.createVertexArray()));
     const [indices, vertices, instances] = (this.#buffers = [0, 1, 2].map(() => gl.createBuffer()));
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, indices);
-    gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, new Uint32Array(mesh.indices), gl.STATIC_DRAW);
+    gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, new Uint32Array(mesh.indices.concat(mesh.detailIndices)), gl.STATIC_DRAW);
     gl.bindBuffer(gl.ARRAY_BUFFER, vertices);
     gl.bufferData(gl.ARRAY_BUFFER, new Float32Array(mesh.vertices), gl.STATIC_DRAW);
     [3, 3, 4].forEach((floats, at) => this.#attribute(at, floats, VERTEX_FLOATS, 3 * at, 0));
@@ -84,19 +86,14 @@ class Model {
     return this;
   }
 
-  draw() {
+  draw(withDetail = true) {
     if (!this.#instances.length) return;
     const gl = this.#gl;
     gl.bindVertexArray(this.#array);
     gl.bindBuffer(gl.ARRAY_BUFFER, this.#buffers[2]);
     gl.bufferData(gl.ARRAY_BUFFER, new Float32Array(this.#instances), gl.STREAM_DRAW);
-    gl.drawElementsInstanced(
-      gl.TRIANGLES,
-      this.#indexCount,
-      gl.UNSIGNED_INT,
-      0,
-      this.#instances.length / INSTANCE_FLOATS,
-    );
+    const count = this.#indexCount + (withDetail ? this.#detailCount : 0);
+    gl.drawElementsInstanced(gl.TRIANGLES, count, gl.UNSIGNED_INT, 0, this.#instances.length / INSTANCE_FLOATS);
     this.#instances.length = 0;
   }
 

@@ -1,11 +1,11 @@
 // Trades sharpness for frame rate, because a driver needs the second more.
 
 const LEVELS = [
-  { pixels: 3840 * 2160, samples: 4 },
-  { pixels: 1920 * 1080, samples: 4 },
-  { pixels: 1280 * 720, samples: 0 },
-  { pixels: 960 * 540, samples: 0 },
-  { pixels: 720 * 405, samples: 0 }, // with fewer, a signal could not be read at 100 m
+  { pixels: 3840 * 2160, samples: 4, detailM: Infinity },
+  { pixels: 1920 * 1080, samples: 4, detailM: Infinity },
+  { pixels: 1280 * 720, samples: 0, detailM: 280 },
+  { pixels: 960 * 540, samples: 0, detailM: 200 },
+  { pixels: 720 * 405, samples: 0, detailM: 140 }, // with fewer, a signal could not be read at 100 m
 ];
 const WITHOUT_GPU = 2;
 const SLOW_FRAME_MS = 40;
@@ -34,9 +34,18 @@ export class Quality {
     intervals.length = 0;
   }
 
+  get #setting() {
+    return LEVELS[this.sharpest ? 0 : this.#level];
+  }
+
+  /** How far off windows and the like are drawn. */
+  get detailM() {
+    return this.#setting.detailM;
+  }
+
   /** The width, height and samples with which to fill the window. */
   get picture() {
-    const { pixels, samples } = LEVELS[this.sharpest ? 0 : this.#level];
+    const { pixels, samples } = this.#setting;
     const scale = Math.min(devicePixelRatio, Math.sqrt(pixels / (innerWidth * innerHeight)));
     return [Math.ceil(innerWidth * scale), Math.ceil(innerHeight * scale), samples];
   }

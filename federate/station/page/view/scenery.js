@@ -39,8 +39,9 @@ export function addScenery(mesh, span, side, roads) {
     const [x, y] = line.at(middle, side * kerb);
     const roll = dice(x, y);
     const density = isTrack(span) ? 0 : dice(x / DISTRICT_M, y / DISTRICT_M)();
+    const hasLamp = middle - start < PLOT_M && middle < line.length - 20;
     if (isTrack(span)) put(middle, 0.6, 0.3, addMarker);
-    else if (middle - start < PLOT_M && middle < line.length - 20) put(middle, 0.7, 0.4, addLamp);
+    else if (hasLamp) mesh.detail(() => put(middle, 0.7, 0.4, addLamp));
     if (density > 0.55 && roll() < 0.9) {
       put(middle, PAVEMENT_M + 8, 10, addBlock);
     } else if (density > 0.15 && roll() < 0.8) {
@@ -98,8 +99,10 @@ function addWindows(mesh, depth, breadth, storeys, paneM) {
       }
     }
   };
-  rows(breadth, ([, y, z]) => [-depth - 0.06, y, z]);
-  for (const end of [1, -1]) rows(depth, ([, y, z]) => [end * y, end * (breadth + 0.06), z]);
+  mesh.detail(() => {
+    rows(breadth, ([, y, z]) => [-depth - 0.06, y, z]);
+    for (const end of [1, -1]) rows(depth, ([, y, z]) => [end * y, end * (breadth + 0.06), z]);
+  });
 }
 
 function addBlock(mesh, roll) {

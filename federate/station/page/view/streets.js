@@ -45,7 +45,7 @@ export function addLane(mesh, map, span, roads) {
 export function addWay(mesh, span) {
   const { line, start, end } = span;
   addSurface(mesh, span);
-  if (!isTrack(span)) for (const side of [1, -1]) addPavement(mesh, span, side);
+  if (!isTrack(span)) for (const side of [1, -1]) mesh.detail(() => addPavement(mesh, span, side));
   const turn = Math.sin(line.heading(line.length) - line.heading(0));
   if (!span.forks || Math.abs(turn) < 0.3) return;
   // Fills the junction between this curve and the straight ways.

@@ -53,7 +53,7 @@ export class Town {
   }
 
   /** Draws what is in sight, nearest first, and gives the heads of its signals. */
-  draw(painter) {
+  draw(painter, detailM) {
     const [x, y] = painter.eye;
     const away = (tile) => Math.hypot(tile.x - x, tile.y - y);
     const deadline = performance.now() + BUILDING_MS;
@@ -61,7 +61,7 @@ export class Town {
     for (const tile of this.#around(x, y, RANGE_M / TILE_M + 1).sort((a, b) => away(a) - away(b))) {
       if (!painter.sees(tile.x, tile.y, TILE_RADIUS_M)) continue;
       if (!tile.model && (away(tile) < 2 * TILE_M || performance.now() < deadline)) this.#build(tile, painter);
-      tile.model?.add([tile.x, tile.y, 0]).draw();
+      tile.model?.add([tile.x, tile.y, 0]).draw(away(tile) < detailM);
       heads.push(...(tile.heads ?? []));
     }
     for (const tile of this.#built) if (away(tile) > 2 * RANGE_M) this.#drop(tile);

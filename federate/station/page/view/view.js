@@ -62,7 +62,7 @@ export class View {
       const { force, id } = traffic.states;
       this.#addVehicle(traffic, row, FORCE_PAINTS[force[row]] ?? PAINTS[Number(id[row] % 8n)], lamps);
     }
-    for (const head of this.#town.draw(painter)) this.#addSignal(head, signals[head.signal]);
+    for (const head of this.#town.draw(painter, this.quality.detailM)) this.#addSignal(head, signals[head.signal]);
     if (route?.turnAt != null) this.#addChevrons(route);
     for (const model of Object.values(models)) model.draw();
     painter.end();
