@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,20 @@ from safsim.federate import Federate, Rti
 
 WAIT_S = 60
 START_S = 400  # the first exercise also compiles the kernels
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Asks a condition again and again, and gives its first true value."""
+
+    def until(condition, seconds=90):
+        deadline, pause_s = time.monotonic() + seconds, 0.01
+        while not (found := condition()):
+            assert time.monotonic() < deadline, f"it did not happen in {seconds} s"
+            time.sleep(pause_s := min(2 * pause_s, 0.1))
+        return found
+
+    return until
 
 
 class Federation:
@@ -126,12 +141,22 @@ class Command:
                 self.process.kill()
 
 
-@pytest.fixture
-def start(tmp_path):
-    """Starts commands, in the test's own folder unless it names another. None outlives the test."""
+def starting_in(folder):
     with contextlib.ExitStack() as commands:
 
-        def start(*arguments, cwd=tmp_path, **options):
+        def start(*arguments, cwd=folder, **options):
             return commands.enter_context(contextlib.closing(Command(arguments, cwd=cwd, **options)))
 
         yield start
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts commands, in the test's own folder unless it names another. None outlives the test."""
+    yield from starting_in(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def start_for_module(tmp_path_factory):
+    """The same, for a command that several tests share."""
+    yield from starting_in(tmp_path_factory.mktemp("commands"))
