@@ -28,10 +28,11 @@ def announce_page(name: str, url: str, no_browser: bool) -> None:
     import webbrowser
 
     from ..logs import log
+    from ..web.tickets import ticket_url
 
     log.info(f"The {name} is at {url}")
     if not no_browser:  # on a thread, because a browser that runs in the terminal does not return
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=(ticket_url(url),), daemon=True).start()
 
 
 def announce_pages(no_browser: bool) -> Callable[[str, str, Any], None]:

@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 
 from ...protocol.errors import InputError
 from . import LOOPBACK
+from .tickets import TICKETS, Tickets
 
 CODE_FOLDERS = ("/page/", "/web/")  # safsim's own source, which tells nothing of an exercise
 DOCUMENTS = "/documents/"
@@ -38,6 +39,7 @@ class Access:
         name = socket.gethostname().lower() if ipaddress.ip_address(bound).is_unspecified else host
         self._names = {name, "localhost", LOOPBACK}  # the last two also serve a port forwarded by ssh
         self._token = secrets.token_urlsafe(24)
+        self._tickets = Tickets(self._token)
         self.url = f"http://{f'[{name}]' if ':' in name else name}:{port}/?token={self._token}"
 
     @web.middleware
@@ -46,10 +48,18 @@ class Access:
             raise web.HTTPForbidden(text="This page is not served under that host name.")
         if request.headers.get("Origin") not in (None, f"http://{request.host}"):
             raise web.HTTPForbidden(text="Requests from other sites are refused.")
+        if request.path.startswith(TICKETS):
+            self._redeem(request)
         has_token = secrets.compare_digest(ascii(request.query.get("token")), ascii(self._token))
         if not has_token and not request.path.startswith((*CODE_FOLDERS, "/favicon.ico")):
             raise web.HTTPForbidden(text="Open the whole address that safsim printed, with its token.")
         return await handler(request)
+
+    def _redeem(self, request: web.Request) -> None:
+        """Sends a browser on to the page if its ticket is good. It has no token, so is otherwise refused as usual."""
+        client, server = (request.get_extra_info(end) for end in ("peername", "sockname"))
+        if client and server and self._tickets.redeem(request.path.removeprefix(TICKETS), client[:2], server[:2]):
+            raise web.HTTPSeeOther(f"/?token={self._token}")
 
     def _is_own_name(self, request: web.Request) -> bool:
         try:

@@ -30,8 +30,12 @@ def encode(kind: str, fields: Mapping[str, Any]) -> bytes:
 
 
 def decode(text: str) -> Message:
-    """Raises ValueError unless the text is a JSON object with a kind."""
+    """Raises ValueError unless the text is a JSON object with a kind, and a whole number for any `request`."""
     message = from_json(text, allow_inf_nan=False)
     if not isinstance(message, dict) or not isinstance(message.get("kind"), str):
         raise ValueError("not an object with a kind")
+    if not isinstance(
+        message.get("request", 0), int
+    ):  # a reply repeats it, and may wait for a page that is not reading
+        raise ValueError("its request is not a number")
     return message

@@ -16,6 +16,7 @@ from .frames import Message, decode, encode
 
 BACKLOG_LIMIT = 1000  # messages that wait for a page that is not reading
 BURST_S = 2.0  # a page may send this many seconds' worth of messages at once
+PARTING_S = 2.0  # how long a page that is closing gets to read what waits for it
 
 
 class Page:
@@ -52,13 +53,13 @@ class Page:
         self._on_loop(self._end, code)
 
     async def serve(self, hear: Callable[["Page", Message], None], rate_limit: float) -> None:
-        """Until either end closes the socket."""
+        """Until either end closes the socket. Raises TimeoutError if the page has stopped reading by then."""
         writer = asyncio.create_task(self._write())
         try:
             await self._read(hear, rate_limit)
         finally:
             self._end(WSCloseCode.OK)
-            await writer
+            await asyncio.wait_for(writer, PARTING_S)
 
     def _on_loop(self, call: Callable[..., None], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # the server has closed, and the page with it

@@ -147,6 +147,9 @@ class PageServer:
         try:
             self._on_open(page)
             await page.serve(self._hear, self._rate_limit)
+        except TimeoutError:  # closing would wait for it to read, and hold its place for as long
+            if request.transport:
+                request.transport.abort()
         finally:
             self.pages = tuple(each for each in self.pages if each is not page)
             self._on_close(page)

@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 import sys
-import time
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -42,18 +42,20 @@ def is_running(pid):
 
 
 @pytest.fixture
-def under_way(tmp_path):
+def under_way(tmp_path, until):
     """A real-time exercise that has observations on disk, and its processes' ids by role."""
     path = tmp_path / "a.mcap"
     command = [*SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json", "--no-browser"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+    def has_recorded():
+        assert launcher.poll() is None
+        with contextlib.suppress(SafsimError):
+            return len(Recording(path).observations())
+
     with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
         try:
-            while launcher.poll() is None:
-                with contextlib.suppress(SafsimError):
-                    if len(Recording(path).observations()):
-                        break
-                time.sleep(0.05)
+            until(has_recorded, 400)
             children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
             roles = {Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]: int(pid) for pid in children}
             assert set(roles) == {"rti", "saf", "station", "recorder", "console", "learner"}
@@ -232,12 +234,10 @@ def test_ctrl_c_ends_every_process_with_the_recording_whole(under_way):
 
 
 @linux_only
-def test_a_killed_launcher_leaves_no_orphan(under_way):
+def test_a_killed_launcher_leaves_no_orphan(under_way, until):
     launcher, roles, path = under_way
     launcher.kill()
-    deadline = time.monotonic() + 30
-    while any(map(is_running, roles.values())) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    until(lambda: not any(map(is_running, roles.values())), 30)
     assert_whole(path)
 
 
@@ -251,13 +251,12 @@ def test_a_killed_rti_is_one_error_with_the_recording_whole(under_way):
 
 
 @linux_only
-def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
+def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way, until):
     launcher, roles, path = under_way
     os.kill(roles["saf"], signal.SIGKILL)
     assert any("saf-1 fell silent and was evicted" in line for line in launcher.stderr)
     before = len(Recording(path).observations())
-    while len(Recording(path).observations()) < before + 10:
-        time.sleep(0.05)
+    until(lambda: len(Recording(path).observations()) >= before + 10)
     launcher.terminate()
     summary = json.loads(launcher.communicate(timeout=30)[0])
     assert (summary["evicted"], summary["state_digest"]) == (["saf-1"], None)
@@ -265,14 +264,19 @@ def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
 
 
 @linux_only
-def test_a_real_time_run_opens_its_console_unless_told_not_to(start, tmp_path):
+def test_a_real_time_run_opens_its_console_with_no_token_on_the_command_line(start, until, tmp_path):
     (opener := tmp_path / "opener").write_text('#!/bin/sh\necho "$1" >> opened\n')
     opener.chmod(0o755)
-    options, env = ["city", "--vehicles", 1, "--duration", 1], os.environ | {"BROWSER": str(opener)}
+    options, env = ["city", "--vehicles", 1, "--duration", 600], os.environ | {"BROWSER": str(opener)}
     quiet, usual = start("run", *options, "--no-browser", env=env), start("run", *options, env=env)
     assert quiet.page_url("console") != usual.page_url("console")
-    assert quiet.wait().returncode == usual.wait().returncode == 0
-    assert (tmp_path / "opened").read_text().split() == [usual.page_url("console")]
+    opened = tmp_path / "opened"
+    address = until(lambda: opened.exists() and opened.read_text().strip())
+    assert usual.page_url("console").partition("token=")[2] not in address
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as response:
+        assert response.url == usual.page_url("console")
+    assert quiet.interrupt().returncode == usual.interrupt().returncode == 130
+    assert opened.read_text().split() == [address]
 
 
 def test_help_imports_nothing_heavy():

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import http.client
 import json
+import os
 import queue
 import socket
+import sys
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -16,6 +18,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 from safsim.federate.web import frames
 from safsim.federate.web.server import PAGE_LIMIT, PageServer
+from safsim.federate.web.tickets import ticket_url
 from safsim.federate.web.views import SHAPES, entity_fields, map_fields, shapes_of
 from safsim.protocol.dead_reckoning import extrapolate
 from safsim.protocol.errors import InputError, SafsimError
@@ -81,6 +84,42 @@ def test_a_request_needs_the_token_and_the_servers_own_origin_and_host(server, p
         assert get(server, whole, Host=host) == get(server, whole, Host=host, Origin=f"http://{host}") != welcome
 
 
+def test_a_ticket_leads_to_the_page_once_and_only_while_it_is_new(server):
+    def path(url, **lifetime):
+        return urlsplit(ticket_url(url, **lifetime)).path
+
+    good = path(server.url)
+    assert server.place.query.removeprefix("token=") not in good
+    prolonged = good.replace("/open/", "/open/9")
+    for bad in (
+        path(server.url, lifetime_s=-1),
+        path(server.url + "x"),
+        prolonged,
+        good[:-1],
+        "/open/",
+        "/open/-%C3%A9",
+    ):
+        assert get(server, bad) == 403
+    assert get(server, good, Origin="http://site.example") == 403
+    assert [get(server, good), get(server, good)] == [303, 403]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a browser's address to other users")
+def test_a_ticket_is_of_no_use_to_another_user(server, monkeypatch):
+    ticket = urlsplit(ticket_url(server.url)).path
+    with contextlib.closing(http.client.HTTPConnection(server.place.netloc, timeout=WAIT_S)) as connection:
+        connection.connect()
+        if os.getuid() == 0:
+            os.fchown(connection.sock.fileno(), 65534, -1)
+        else:  # only root can give a socket away, so the server becomes the other user
+            monkeypatch.setattr(os, "getuid", lambda: 0)
+        connection.request("GET", ticket)
+        with connection.getresponse() as response:
+            assert response.status == 403
+    monkeypatch.undo()
+    assert get(server, ticket) == 303
+
+
 def test_only_the_pages_own_code_is_served_without_the_token(server):
     assert get(server, "/page/app.js") == get(server, "/web/socket.js") == 200
     for path in ("/page/../secret.txt", "/page/%2e%2e/secret.txt", "/page/", "/web/../documents/report.html"):
@@ -113,6 +152,7 @@ def test_a_page_is_served_where_it_is_told(server, tmp_path):
         (['{"kind": "x", "deep": ' + "[" * 400 + "]" * 400 + "}"], aiohttp.WSCloseCode.UNSUPPORTED_DATA, 0),
         (['{"kind": "x", "speed": NaN}'], aiohttp.WSCloseCode.UNSUPPORTED_DATA, 0),
         (['{"kind": 1}'], aiohttp.WSCloseCode.UNSUPPORTED_DATA, 0),
+        (['{"kind": "x", "request": "to be repeated"}'], aiohttp.WSCloseCode.UNSUPPORTED_DATA, 0),
     ],
 )
 def test_a_page_that_passes_a_limit_is_closed_and_the_next_is_served(server, texts, code, most_heard):
@@ -157,6 +197,17 @@ def test_a_slow_page_misses_old_state_but_no_event(server):
     assert states == sorted(states) and states[-1] == 99 and len(states) < 50
 
 
+def test_a_page_that_is_closed_while_it_reads_nothing_gives_up_its_place(server, until):
+    with socket.create_connection((server.place.hostname, server.place.port)) as link:
+        headers = "".join(f"{name}: {value}\r\n" for name, value in (UPGRADE | {"Host": server.place.netloc}).items())
+        link.sendall(f"GET /socket?{server.place.query} HTTP/1.1\r\n{headers}\r\n".encode())
+        (page,) = until(lambda: server.pages)
+        page.send("bulk", bulk=np.zeros(2**25, np.uint8))
+        assert len(link.recv(4096, socket.MSG_WAITALL)) == 4096
+        link.sendall(b"\x81\x80" + bytes(4))  # an empty text, which is no message
+        until(lambda: not server.pages, 30)
+
+
 @given(st.text() | st.from_regex(r'\{"kind": ?("\w*"|[\[\]{}0-9,:"]*)\}', fullmatch=True))
 def test_any_text_is_a_message_or_a_value_error(text):
     with contextlib.suppress(ValueError):
@@ -175,7 +226,8 @@ def newest(page, kind, expression):
 def test_a_browser_gets_what_is_retained_reconnects_and_hears_of_the_end(server, browser):
     arrays = {"bytes": np.uint8([1, 2, 3]), "ids": np.uint64([2**64 - 1]), "places": np.float64([[0.1, 2], [3, 4]])}
     server.retain("things", name="Zoë", unknown=float("nan"), **arrays)
-    page = browser.open(server.url)
+    page = browser.open(ticket_url(server.url))
+    assert page.url == server.url  # so that it can be reloaded
     fields = newest(page, "things", "return Object.entries(message).map(([name, value]) => `${name} ${value}`)")
     assert fields == ["kind things", "name Zoë", "unknown null", "bytes 1,2,3", f"ids {2**64 - 1}", "places 0.1,2,3,4"]
     assert in_page(page, "return socket.ask('no').catch((error) => error.message)") == "<b>not now</b>"
