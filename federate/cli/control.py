@@ -67,8 +67,16 @@ def take_over(
     join: Join,
 ) -> None:
     """Give a SAF's vehicle to a person at a station."""
-    station = next((each["station"] for each in look(join)["operators"] if each["name"] == station), station)
-    _give(join, "transfer", f"Gave entity {entity} to {station}", entity=entity, to=station)
+    status = look(join)
+    people = {each["station"]: each["name"] for each in status["operators"]}
+    labels = {name: f"{name} ({people[name]})" if name in people else name for name in status["stations"]}
+    named = [station] if station in labels else [name for name in labels if people.get(name) == station]
+    if len(named) != 1:
+        fault = "more than one person is" if named else "no station, and nobody at one, is"
+        raise SafsimError(
+            printable(f"{fault} named {station!r}; the exercise's stations: {', '.join(labels.values()) or 'none'}")
+        )
+    _give(join, "transfer", f"Gave entity {entity} to {labels[named[0]]}", entity=entity, to=named[0])
 
 
 @commands.command()
@@ -90,9 +98,14 @@ def seek(
     speed: Annotated[float | None, typer.Option(metavar="X", help="Times real time; 0 pauses.")] = None,
 ) -> None:
     """Change where a replay is, or how fast it plays."""
+    from ...protocol.messages import Seek
+
     if time is None and speed is None:
         raise SafsimError("seek needs --time, --speed or both")
-    _give(join, "seek", "The replay changed", time=time, speed=speed)
+    give(join, checked(Seek, time=time, speed=speed), "no replay was changed: ")
+    changes = [] if time is None else [f"{time:.1f} s"]
+    changes += [] if speed is None else [f"{speed:g} times real time"]
+    print(f"Set the replay to {' and '.join(changes)}")
 
 
 @commands.command()

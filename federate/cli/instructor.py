@@ -58,7 +58,7 @@ def inject(
     """Add a vehicle driven by an agent to a running exercise."""
     from ...protocol.messages import Create
 
-    if Path(agent).exists() or Path(agent).suffix or agent not in look(join)["agents"]:
+    if Path(agent).is_file() or agent not in look(join)["agents"]:
         from ...entities import load_agent
         from ...entities.plugins import load_plugins
 

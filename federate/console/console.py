@@ -228,9 +228,9 @@ class Console(Federate):
 
 def _command(message: Message) -> Command:
     fields = {name: value for name, value in message.items() if name not in Command.model_fields}
-    command = messages.KINDS[message["kind"]].model_validate(fields, strict=False)  # ids come as text
-    if len(getattr(command, "route", ())) > ROUTE_LIMIT:
+    if isinstance(route := fields.get("route"), list) and len(route) > ROUTE_LIMIT:
         raise SafsimError(f"a route has at most {ROUTE_LIMIT} places")
+    command = messages.KINDS[message["kind"]].model_validate(fields, strict=False)  # ids come as text
     assert isinstance(command, Command)
     return command
 

@@ -14,6 +14,7 @@ from ...protocol.progress import FAILED, LEARNERS, REPLAYS
 from ...scenarios import Scenario
 from ..base import Federate
 from ..web.views import in_order_of_id
+from .people import People
 from .playing import Playing
 from .timeline import bookmark
 
@@ -40,6 +41,8 @@ class Errand(Federate):
 
     def receive(self, record_class: RecordClass, batch: Batch) -> None:
         self._heard_from.add(batch.sender)
+        if record_class is ENTITIES:
+            self._people.hear(batch)
 
     def acknowledged(self, answer: Acknowledge) -> None:
         self._replies[answer.request] = answer
@@ -67,6 +70,7 @@ class Errand(Federate):
         self.publishes, self.subscribes, self._script = publishes, subscribes, script
         self._replies: dict[int, Acknowledge] = {}
         self._heard_from: set[str] = set()
+        self._people = People()
         self._results: list[Any] = []
         self.run()
         if not self._results:
@@ -107,12 +111,11 @@ class Errand(Federate):
             return []
         yield from self._hear_everyone(ENTITIES)
         states, playing = in_order_of_id(self.objects(ENTITIES)), Playing(self)
-        numbers = drivers.numbers(states, playing)
+        numbers, names = drivers.numbers(states, playing), self._people.names(self.members)
         while drivers.inquire(states["id"], numbers):
             yield
             while self._replies:
                 drivers.acknowledged(self._replies.popitem()[1])
-        names = {operator.entity: operator.name for member in self.members for operator in member.operators}
         found = []
         for entity, number, facts in zip(states["id"].tolist(), numbers, facts_of(states, playing), strict=True):
             driver = drivers.entries[number]

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import time
 
 import numpy as np
 import pytest
@@ -14,12 +13,11 @@ from safsim.federate.hooks import NotOwned
 from safsim.protocol.classes import COLLISIONS, EVENTS
 from safsim.protocol.dis.ids import to_ids
 from safsim.protocol.events import BOOKMARK, DETONATION, FIRE
-from safsim.protocol.messages import Operator, Transfer
+from safsim.protocol.messages import Operator, Start, Transfer
 from safsim.protocol.recording import Recording
 from safsim.protocol.records import BY_OPERATOR, PARKED
 from safsim.scenarios.scenario import dis_type_code
 
-WAIT_S = 90
 MARKUP = '<img src=x onerror="alert(1)">'
 TOWN = """
 version = 1
@@ -31,21 +29,14 @@ populations = [{{ count = {count} }}]
 """
 
 
-def until(condition):
-    deadline = time.monotonic() + WAIT_S
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return found
-
-
 def seconds_in(text):
     minutes, seconds = re.match(r"(\d+):(\d\d)", text).groups()
     return 60 * int(minutes) + int(seconds)
 
 
 class Console:
-    def __init__(self, command, browser):
+    def __init__(self, command, browser, until):
+        self._until = until
         self.command, self.page = command, browser.open(command.page_url("console"), width=1200, height=720)
         expect(self.page.locator("#state")).to_have_text(re.compile("Running|Replaying|Paused"), timeout=400_000)
 
@@ -90,6 +81,7 @@ class Console:
         self["#confirm-yes"].click()
 
     def freeze(self):
+        """Gives where everything has come to rest."""
         self["#freeze"].click()
         expect(self["#state"]).to_have_text("Frozen")
 
@@ -101,54 +93,33 @@ class Console:
             self.page.wait_for_timeout(400)
             return before == places() and before
 
-        return until(settled)
+        return self._until(settled)
 
 
 @pytest.fixture
-def town(start, browser, tmp_path):
+def town(start, browser, until, tmp_path):
     def run(*options, name="town", count=4, more="", **settings):
         (tmp_path / "town.toml").write_text(TOWN.format(name=name, count=count, more=more))
-        return Console(start("run", "town.toml", "--no-browser", *options, **settings), browser)
+        return Console(start("run", "town.toml", "--no-browser", *options, **settings), browser, until)
 
     return run
 
 
-def test_the_map_is_explored_and_an_entity_inspected(town):
-    console = town()
-    expect(console["#legend"]).to_contain_text("4 entities")
-    expect(console[".federate"].filter(has_text="saf-1")).to_contain_text(re.compile(r"4 entities · lag \d+\.\d s"))
-    until(lambda: max((each["speed"] for each in console.shown().values()), default=0) > 5)
-    entity, (x, y) = next(iter(console.freeze().items()))
-
-    console.page.mouse.move(*(before := console.call(f"pixelOf({x}, {y})")))
-    console.page.mouse.wheel(0, -500)
-    until(lambda: console.call(f"pixelOf({x + 10}, {y})")[0] - before[0] > 50)
-    assert console.call(f"pixelOf({x}, {y})") == pytest.approx(before, abs=3)
-    console.page.mouse.down()
-    console.page.mouse.move(600, 300, steps=3)
-    console.page.mouse.up()
-    assert console.call(f"pixelOf({x}, {y})") == pytest.approx([600, 300], abs=4)
-    expect(console["#inspector"]).to_be_hidden()
-
-    console.click_at(x, y)
-    expect(console["#selected-facts"]).to_have_text(f"Entity {entity}")
-    expect(console["#selected-name"]).to_have_text("doctrine")
-    expect(console["#selected-speed"]).to_have_text(f"{round(console.shown()[entity]['speed'] * 3.6)} km/h")
-    context = console["#contexts .active"].text_content()
-    assert context in doctrine_agent().context_names
-    expect(console["#rule"]).to_contain_text("acceleration [m/s²] =")
-    until(lambda: console.colour_at(x, y) == console.legend_colour("doctrine"))
-    console["#by-context"].click()
-    until(lambda: console.colour_at(x, y) == console.legend_colour(context))
-
-    console["#follow"].click()
-    console["#start"].click()
-    moved = until(lambda: (now := console.shown()[entity]) and math.dist((now["x"], now["y"]), (x, y)) > 20 and now)
-    box = console["#map"].bounding_box()
-    assert moved["pixel"] == pytest.approx([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2], abs=40)
+@pytest.fixture(scope="module")
+def common_town(start_for_module, tmp_path_factory):
+    (path := tmp_path_factory.mktemp("town") / "town.toml").write_text(TOWN.format(name="town", count=4, more=""))
+    return start_for_module("run", path, "--no-browser")
 
 
-def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, tmp_path):
+@pytest.fixture
+def console(common_town, browser, until):
+    """A new page on one running exercise, for tests that leave it with its four vehicles."""
+    yield Console(common_town, browser, until)
+    with Federate(common_town.address, "instructor") as instructor:
+        assert instructor.ask(Start()).done
+
+
+def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, until, tmp_path):
     console = town("--record", "drive.mcap")
     connections = []
     console.page.on("websocket", connections.append)
@@ -181,7 +152,7 @@ def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, tmp_path):
     assert (event["kind"], event["text"].decode()) == (BOOKMARK, "före")
 
 
-def test_an_agent_file_is_injected_routed_and_removed(town, tmp_path):
+def test_an_agent_file_is_injected_routed_and_removed(town, until, tmp_path):
     console, agent = town(count=0), json.loads(doctrine_agent().to_json()) | {"name": "Zoë"}
     refused = {
         "wide.json": (json.dumps(agent).encode("utf-16"), "not UTF-8 text"),
@@ -223,7 +194,7 @@ def test_an_agent_file_is_injected_routed_and_removed(town, tmp_path):
     expect(console["#inspector"]).to_be_hidden()
 
 
-def test_a_convoy_takes_orders(town):
+def test_a_convoy_takes_orders(town, until):
     console = town(count=0, more="convoys = [{ name = 'alpha', count = 2, interval = 8, route = [[20, -2]] }]")
     card = console["#convoys .card"]
 
@@ -246,47 +217,6 @@ def test_a_convoy_takes_orders(town):
     halted = leader()
     until(lambda: math.dist(*((each["x"], each["y"]) for each in (halted, leader()))) > 8)
     assert leader()["speed"] < 9 / 3.6 + 0.6
-
-
-class Cabin(Federate):
-    """Holds whatever is taken over, where it was."""
-
-    publishes, obeys, held = (ENTITIES,), (Transfer,), None
-    operators = (Operator(name=MARKUP, entity=100, scripted=False),)
-
-    def adopt(self, handover):
-        self.held = handover._replace(states=handover.states.copy())
-        self.held.states["speed"] = self.held.states["acceleration"] = 0
-        self.held.states["decided_by"] = BY_OPERATOR
-
-    def release(self, entity):
-        if self.held is None:
-            raise NotOwned("nothing is held")
-        held, self.held = self.held, None
-        return held
-
-    def step(self):
-        if self.held:
-            self.held.states["time"] = self.time
-        self.publish(ENTITIES, self.held.states if self.held else np.zeros(0, ENTITIES.dtype))
-
-
-def test_a_vehicle_is_taken_over_and_handed_back(town, federation):
-    console = town()
-    entity = until(lambda: min(console.shown(), default=0))
-    console.find(entity)
-    expect(console["#take-over"]).to_be_disabled()
-    federation.start(cabin := Cabin(console.command.address, "cabin"))
-    console["#take-over"].click()
-    expect(console["#selected-facts"]).to_have_text(f"Entity {entity} · driven at cabin")
-    expect(console["#selected-name"]).to_have_text(MARKUP)
-    expect(console["#selected-speed"]).to_have_text("0 km/h")
-    assert cabin.held.states["id"].tolist() == [entity]
-    console["#hand-back"].click()
-    expect(console["#selected-name"]).to_have_text("doctrine")
-    until(lambda: console.shown()[entity]["speed"] > 1)
-    expect(console["#total"]).to_have_text("4 entities")
-    assert cabin.held is None
 
 
 class Outsider(Federate):
@@ -313,7 +243,7 @@ class Outsider(Federate):
         return [MARKUP]
 
 
-def test_outside_entities_and_events_show_live_and_in_review(town, federation, start, browser):
+def test_outside_entities_and_events_show_live_and_in_review(town, federation, start, browser, until):
     console = town("--record", "drive.mcap", count=1)
     federation.start(outsider := Outsider(console.command.address, "outsider"))
     expect(console["#legend-entries"]).to_contain_text("Outside entities2")
@@ -334,7 +264,7 @@ def test_outside_entities_and_events_show_live_and_in_review(town, federation, s
     console.confirm("#stop")
     console.command.wait()
 
-    review = Console(start("replay", "drive.mcap", "--no-browser", "--speed", 0, "--hold"), browser)
+    review = Console(start("replay", "drive.mcap", "--no-browser", "--speed", 0, "--hold"), browser, until)
     expect(review["#state"]).to_have_text("Paused")
     expect(review["#events button"]).to_have_count(4)
     review["#events button"].filter(has_text="Fire").click()
@@ -376,40 +306,116 @@ def test_markup_in_names_stays_text(town, federation, tmp_path):
     assert console["img"].count() == 1 and MARKUP in console.page.title()
 
 
+def test_the_map_is_explored_and_an_entity_inspected(console, until):
+    expect(console["#legend"]).to_contain_text("4 entities")
+    expect(console[".federate"].filter(has_text="saf-1")).to_contain_text(re.compile(r"4 entities · lag \d+\.\d s"))
+    until(lambda: max((each["speed"] for each in console.shown().values()), default=0) > 5)
+    entity, (x, y) = next(iter(console.freeze().items()))
+
+    console.page.mouse.move(*(before := console.call(f"pixelOf({x}, {y})")))
+    console.page.mouse.wheel(0, -500)
+    until(lambda: console.call(f"pixelOf({x + 10}, {y})")[0] - before[0] > 50)
+    assert console.call(f"pixelOf({x}, {y})") == pytest.approx(before, abs=3)
+    console.page.mouse.down()
+    console.page.mouse.move(600, 300, steps=3)
+    console.page.mouse.up()
+    assert console.call(f"pixelOf({x}, {y})") == pytest.approx([600, 300], abs=4)
+    expect(console["#inspector"]).to_be_hidden()
+
+    console.click_at(x, y)
+    expect(console["#selected-facts"]).to_have_text(f"Entity {entity}")
+    expect(console["#selected-name"]).to_have_text("doctrine")
+    expect(console["#selected-speed"]).to_have_text(f"{round(console.shown()[entity]['speed'] * 3.6)} km/h")
+    context = console["#contexts .active"].text_content()
+    assert context in doctrine_agent().context_names
+    expect(console["#rule"]).to_contain_text("acceleration [m/s²] =")
+    until(lambda: console.colour_at(x, y) == console.legend_colour("doctrine"))
+    console["#by-context"].click()
+    until(lambda: console.colour_at(x, y) == console.legend_colour(context))
+
+    console["#follow"].click()
+    console["#start"].click()
+    moved = until(lambda: (now := console.shown()[entity]) and math.dist((now["x"], now["y"]), (x, y)) > 20 and now)
+    box = console["#map"].bounding_box()
+    assert moved["pixel"] == pytest.approx([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2], abs=40)
+
+
+class Cabin(Federate):
+    """Holds whatever is taken over, where it was."""
+
+    publishes, obeys, held = (ENTITIES,), (Transfer,), None
+    operators = (Operator(name=MARKUP, entity=100, scripted=False),)
+
+    def adopt(self, handover):
+        self.held = handover._replace(states=handover.states.copy())
+        self.held.states["speed"] = self.held.states["acceleration"] = 0
+        self.held.states["decided_by"] = BY_OPERATOR
+
+    def release(self, entity):
+        if self.held is None:
+            raise NotOwned("nothing is held")
+        held, self.held = self.held, None
+        return held
+
+    def step(self):
+        if self.held:
+            self.held.states["time"] = self.time
+        self.publish(ENTITIES, self.held.states if self.held else np.zeros(0, ENTITIES.dtype))
+
+
+def test_a_vehicle_is_taken_over_and_handed_back(console, federation, until):
+    entity = until(lambda: min(console.shown(), default=0))
+    console.find(entity)
+    expect(console["#take-over"]).to_be_disabled()
+    federation.start(cabin := Cabin(console.command.address, "cabin"))
+    console["#take-over"].click()
+    expect(console["#selected-facts"]).to_have_text(f"Entity {entity} · driven at cabin")
+    expect(console["#selected-name"]).to_have_text(MARKUP)
+    expect(console["#selected-speed"]).to_have_text("0 km/h")
+    assert cabin.held.states["id"].tolist() == [entity]
+    console["#hand-back"].click()
+    expect(console["#selected-name"]).to_have_text("doctrine")
+    until(lambda: console.shown()[entity]["speed"] > 1)
+    expect(console["#total"]).to_have_text("4 entities")
+    assert cabin.held is None
+
+
 DRIVER = """
     import sys, numpy as np
     from safsim.federate import OBSERVATIONS, Federate
     from safsim.protocol.messages import Operator
 
+    address, name, entity = *sys.argv[1:3], int(sys.argv[3])
+
     class Driver(Federate):
-        publishes, operators, count = (OBSERVATIONS,), (Operator(name="anna", entity=100, scripted=False),), 0
+        publishes, operators, count = (OBSERVATIONS,), (Operator(name="anna", entity=entity, scripted=False),), 0
 
         def step(self):
             seen = np.zeros(1, OBSERVATIONS.dtype)
-            seen["id"], seen["sequence"], seen["time"] = 100, self.count, self.time
+            seen["id"], seen["sequence"], seen["time"] = entity, self.count, self.time
             seen["speed"] = 5 if self.count < 30 else 0
             self.publish(OBSERVATIONS, seen)
             self.count += 1
 
-    Driver(sys.argv[1], "cabin").run()
+    Driver(address, name).run()
 """
 
 
-def test_a_lost_federate_is_named_and_its_driver_stays_listed(town, federation):
-    console = town(count=0)
-    station = federation.spawn(DRIVER, console.command.address)
+def test_a_lost_federate_is_named_and_its_driver_stays_listed_once(console, federation):
+    station = federation.spawn(DRIVER, console.command.address, "booth", 200)
     expect(console["#operators .badge"]).to_have_text("person")
     expect(console["#operators"]).to_contain_text(re.compile(r"0:(?!00)\d\d of driving so far"))
     station.kill()
-    console.toast("cabin fell silent")
-    expect(console[".federate"].filter(has_text="cabin")).to_have_text("cabinlost")
+    console.toast("booth fell silent")
+    expect(console[".federate"].filter(has_text="booth")).to_have_text("boothlost")
     expect(console["#operators .badge"]).to_have_text("has left")
     console[".learn-start"].click()
     console.toast(r"anna has driven for only \d s")
+    federation.spawn(DRIVER, console.command.address, "another-booth", 201)
+    expect(console["#operators .badge"]).to_have_text(["person"])
 
 
-def test_the_console_refuses_what_is_malformed_or_too_large(town):
-    console = town(count=1)
+def test_the_console_refuses_what_is_malformed_or_too_large(console):
     asks = {
         "knows no 'join'": ("join", {}),
         "'entity': Input should be a valid integer": ("remove", {"entity": "one"}),

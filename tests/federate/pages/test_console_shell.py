@@ -1,16 +1,15 @@
 """All that the console does, from a shell."""
 
 import json
+import math
 import os
 import re
-import time
 
 import pytest
 from safsim.entities import doctrine_agent, load_agent
 from safsim.protocol.classes import EVENTS
 from safsim.protocol.recording import Recording
 
-WAIT_S = 90
 TOWN = """
 version = 1
 name = "town\\u001b[2J"
@@ -28,31 +27,29 @@ operators = [{ name = "anna", route = [[0, 0], [20000, 0]] }]
 
 
 @pytest.fixture
-def exercise(start, safsim, tmp_path):
-    def run(scenario, *options, **settings):
-        (tmp_path / "scenario.toml").write_text(scenario)
-        command = start("run", "scenario.toml", "--no-browser", *options, **settings)
+def exercise(start, safsim, until, tmp_path):
+    for name, text in {"town.toml": TOWN, "road.toml": ROAD}.items():
+        (tmp_path / name).write_text(text)
+
+    def run(*arguments, **settings):
+        command = start(*arguments, "--no-browser", **settings)
 
         def shell(*words, fails=False):
             done = safsim(*words, "--join", command.address, cwd=tmp_path, fails=fails)
             return done.stderr if fails else json.loads(done.stdout) if "--json" in words else done.stdout
 
-        def status_when(condition, *words, wait_s=WAIT_S):
-            deadline = time.monotonic() + wait_s
-            while not condition(status := shell("status", "--json", *words)):
-                assert time.monotonic() < deadline, status
-                time.sleep(0.3)
-            return status
+        def status_when(condition, *words, **patience):
+            return until(lambda: condition(status := shell("status", "--json", *words)) and status, **patience)
 
         command.page_url("console")
-        status_when(lambda status: status["state"] == "running", wait_s=400)
+        status_when(lambda status: status["state"] == "running", seconds=400)
         return command, shell, status_when
 
     return run
 
 
 def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
-    command, shell, status_when = exercise(TOWN, "--record", "drive.mcap")
+    command, shell, status_when = exercise("run", "town.toml", "--record", "drive.mcap")
     (tmp_path / "anna.json").write_text(json.dumps(json.loads(doctrine_agent().to_json()) | {"name": "anna"}))
     anna = shell("inject", "anna.json", "--near", 20, -2, "--json")["entity"]
     slow = int(re.fullmatch(r"Injected slow as entity (\d+), at [\d.]+ s\n", shell("inject", "slow"))[1])
@@ -61,7 +58,6 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
     assert "--via: '2' is not metres east and north" in shell("control", "route", anna, "--via", 2, fails=True)
     assert "Removed entity 1000000" in shell("control", "remove", 1_000_000)
     assert "no SAF drives an entity 1000000" in shell("control", "remove", 1_000_000, fails=True)
-    assert "nobody" in shell("control", "take-over", slow, "nobody", fails=True)
 
     frozen_at = float(re.fullmatch(r"Frozen at ([\d.]+) s\n", shell("control", "freeze"))[1])
     assert shell("control", "bookmark", "look here") == f"Set a bookmark at {frozen_at} s\n"
@@ -85,6 +81,39 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
     assert (event["time"], event["text"]) == (pytest.approx(frozen_at), b"look here")
 
 
+def test_a_vehicle_is_taken_over_and_handed_back_and_the_replay_of_that_is_sought(exercise, start, tmp_path):
+    command, shell, status_when = exercise("run", "town.toml", "--record", "drive.mcap")
+    home = os.environ | {"SAFSIM_HOME": str(tmp_path)}
+    start("station", "--join", command.address, "--driver", "Anna B", "--no-browser", env=home).page_url("station")
+    (station,) = status_when(lambda status: status["stations"])["stations"]
+    refusal = f"no station, and nobody at one, is named 'saf-1'; the exercise's stations: {station} (Anna B)\n"
+    assert shell("control", "take-over", 1_000_000, "saf-1", fails=True).endswith(refusal)
+
+    def vehicle_when(condition):
+        def find(status):
+            return next((each for each in status["entities"] if each["id"] % 10**7 == 1_000_000 and condition(each)), 0)
+
+        return find(status_when(find, "--entities"))
+
+    assert f"Gave entity 1000000 to {station} (Anna B) at " in shell("control", "take-over", 1_000_000, "Anna B")
+    stopped = vehicle_when(lambda it: it["decided_by"] == "operator" and it["speed"] == 0)
+    assert stopped["driver"] == "Anna B"
+    assert "hand that back first" in shell("control", "take-over", 1_000_001, station, fails=True)
+    back_s = float(re.fullmatch(r"Handed entity 1000000 back at (.+) s\n", shell("control", "hand-back", 1_000_000))[1])
+    vehicle_when(lambda it: it["driver"] == "doctrine" and it["decided_by"] != "operator")
+    assert "entity 1000000" in shell("control", "hand-back", 1_000_000, fails=True)
+    shell("control", "stop")
+    assert command.wait().returncode == 0
+
+    _, shell, status_when = exercise("replay", "drive.mcap", "--speed", 0, "--hold")
+    start_of_all = vehicle_when(lambda it: it["driver"] == "doctrine")
+    assert shell("control", "seek", "--time", back_s - 0.5) == f"Set the replay to {back_s - 0.5:.1f} s\n"
+    sought = vehicle_when(lambda it: it["decided_by"] == "operator")
+    assert [sought["x"], sought["y"]] == pytest.approx([stopped["x"], stopped["y"]], abs=0.1)
+    assert math.dist(*([each["x"], each["y"]] for each in (start_of_all, sought))) > 1
+    assert "speed is from 0 to" in shell("control", "seek", "--speed", -1, fails=True)
+
+
 def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, safsim):
     command = start("run", "city", "--lockstep", "--vehicles", 3, "--duration", 2_000_000)
     join = "--join", command.address
@@ -96,7 +125,7 @@ def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, safsim)
 
 
 def test_a_driver_is_learned_from_in_the_shell_and_in_a_console_that_joins(exercise, start, browser, tmp_path):
-    command, shell, status_when = exercise(ROAD, env=os.environ | {"SAFSIM_LIVE_EFFORT": "0.05"})
+    command, shell, status_when = exercise("run", "road.toml", env=os.environ | {"SAFSIM_LIVE_EFFORT": "0.05"})
     assert "no operator is named 'bob'; the exercise has anna" in shell("control", "learn", "bob", fails=True)
     page = browser.open(start("console", "--join", command.address, "--no-browser").page_url("console"), 1200, 720)
     status_when(lambda status: status["time"] > 14)

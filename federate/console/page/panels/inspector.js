@@ -31,9 +31,11 @@ export function showInspector(exercise, map, colours) {
       exercise.operators.find((each) => each.station === station)?.name,
       station,
     ]);
+    const chosen = byId("station").value;
     byId("station").replaceChildren(
       ...labelled.map(([name, station]) => new Option(name ? `${name}'s station` : station, station)),
     );
+    if (stations.includes(chosen)) byId("station").value = chosen;
     if (!stations.length) byId("station").append(new Option("No station has joined", ""));
     byId("station").disabled = byId("take-over").disabled = !stations.length;
   });
