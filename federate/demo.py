@@ -12,6 +12,7 @@ from ..learner import Evaluation, Observer, evaluate, learn
 from ..learner.fidelity import KMH
 from ..learner.logs.track import Track
 from ..learner.report import plots
+from ..learner.report.agent import fit_headlines
 from ..learner.report.page import Page
 from ..protocol.files import check_output, write_whole
 from ..protocol.observation import STEP_S
@@ -71,21 +72,14 @@ def run_demo(folder: Path, overwrite: bool, show: Callable[[float, str], None], 
 
 
 def _describe_learning(page: Page, agent: Agent, fit: Evaluation, files: DemoFiles) -> None:
-    drive, own, figures = fit.drives[0], fit.own_drives[0], fit.figures
+    drive, own = fit.drives[0], fit.own_drives[0]
     km = drive.position[-1] / 1000
     page.paragraph(
         f"A scripted stand-in, which is a simulated driver and not a person, drove {km:.1f} km at a station and was "
         f"recorded in {files.recording.name}. An agent was evolved from that recording alone, starting from empty "
         "contexts, and then joined a second exercise. Everything here was computed in this run."
     )
-    page.headlines(
-        {
-            "speed error (RMS) on the drive it learned from": f"{figures['speed_rms_kmh']:.1f} km/h",
-            "correlation with the stand-in's speed": f"{figures['correlation']:.3f}",
-            "same choice at yellow lights": f"{figures['same_choice_at_yellow']:.0%}",
-            "gap error (RMS) behind the leader": f"{figures['gap_rms_m']:.1f} m",
-        }
-    )
+    page.headlines(fit_headlines(fit))
     page.heading("The stand-in and its agent")
     with plots.drawing(7, PROFILE_ROWS, sharey=True) as drawing:
         for row, axes in enumerate(drawing.axes):
