@@ -81,7 +81,9 @@ class Ledger:
             if first < stop:
                 rows = slice(first - batch.first, stop - batch.first)
                 parts.append(batch._replace(records=batch.records[rows], first=first))
-                stretches.append(_Stretch(first, stop, float(times[rows.start]), float(times[rows.stop - 1])))
+                ends_s = (float(times[row]) for row in (rows.start, rows.stop - 1))
+                # A gap is withdrawn by an equal one, and NaN equals nothing
+                stretches.append(_Stretch(first, stop, *(0.0 if math.isnan(each) else each for each in ends_s)))
         self._streams[batch.stream] = _joined(stretches)
         return parts
 

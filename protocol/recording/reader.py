@@ -19,7 +19,7 @@ from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 
-from ..classes import BUILT_IN, OBSERVATIONS, Batch
+from ..classes import BUILT_IN, OBSERVATIONS, Batch, RecordClass
 from ..errors import InputError
 from ..messages import Operator
 from ..observation import STEP_S
@@ -105,16 +105,11 @@ class Recording:
         if self._layouts.get(topic, record_class.layout) != record_class.layout:
             raise InputError(self.path, f"its {topic} records have other fields than this safsim's")
         offsets, last_steps = np.array(self._chunks[channel], np.uint64).reshape(-1, 2).T
-        with self._reading() as file:
-            for offset in offsets[last_steps >= max(since, 0)]:
+        for offset in offsets[last_steps >= max(since, 0)]:
+            with self._reading() as file:  # never open while it waits, or Windows could not delete the file
                 self._position = file.seek(int(offset))
-                for message in _messages(file):
-                    if message.channel_id == channel and (step := message.log_time // STEP_NS) >= since:
-                        fields = msgpack.unpackb(message.data)
-                        place = fields.get("stream", 0), fields.get("first", 0)
-                        yield Batch(
-                            step, record_class.unpack(fields["records"]), fields["snapshot"], fields["sender"], *place
-                        )
+                batches = [_batch(each, record_class) for each in _messages(file) if each.channel_id == channel]
+            yield from (batch for batch in batches if batch.step >= since)
 
     def observations(self) -> np.ndarray:
         """Every observation at once, in order of time."""
@@ -179,6 +174,13 @@ class Recording:
             raise InputError(self.path, f"cannot be read ({error.strerror})") from None
         except _DAMAGE:
             raise InputError(self.path, "the recording is damaged", f"after byte {self._position}") from None
+
+
+def _batch(message: records.Message, record_class: RecordClass) -> Batch:
+    fields = msgpack.unpackb(message.data)
+    place = fields.get("stream", 0), fields.get("first", 0)
+    content = record_class.unpack(fields["records"])
+    return Batch(message.log_time // STEP_NS, content, fields["snapshot"], fields["sender"], *place)
 
 
 def _messages(file: IO[bytes]) -> Iterator[records.Message]:

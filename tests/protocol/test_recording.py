@@ -282,6 +282,16 @@ def test_a_recovered_recording_still_says_that_it_was_cut_short_until_it_is_cont
     assert Recording(path).gaps == []
 
 
+def test_an_observation_with_no_time_does_not_spoil_the_file(tmp_path):
+    timeless = observed(0, 2)
+    timeless.records["time"] = np.nan
+    with RecordingWriter(tmp_path / "a.mcap", "{}") as writer:
+        for batch in (timeless, observed(4, 6), observed(2, 4)):
+            writer.write("observation", batch)
+            writer.sync()
+    assert (Recording(writer.path).gaps, sorted(sequences(writer.path))) == ([], list(range(6)))
+
+
 @pytest.mark.parametrize("spooled_stop", [8, 10, 14])
 def test_a_lost_sender_stays_a_gap_until_its_spool_file_shows_where_it_ended(tmp_path, spooled_stop):
     path = tmp_path / "a.mcap"
