@@ -108,11 +108,9 @@ def test_datagrams_that_nobody_takes_are_bounded_and_the_loss_is_told(outside, u
         assert (heard.packed, heard.source(0)) == (b"\4\0next", "127.0.0.1")
 
 
-def test_a_port_in_use_and_a_wrong_interface_are_named(outside):
+def test_a_port_in_use_is_named(outside):
     with pytest.raises(SafsimError, match=r"cannot listen for DIS on 127\.0\.0\.1:\d+: .*choose another port"):
         Network(Dis(port=outside.table["send_port"]), Tally("gateway"))
-    with pytest.raises(SafsimError, match=r"192\.0\.2\.1 is not an address of this machine"):
-        Network(Dis(interface="192.0.2.1", **outside.table), Tally("gateway"))
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,12 @@ def test_programs_share_a_port_and_hear_each_other_but_not_themselves(table):
     assert json.loads(result.stdout) == [f"{table['address']}:3000", "two", "one"]
 
 
-def test_an_address_with_no_route_is_named():
-    result = in_namespace(sys.executable, "-Pc", TWO_ON_ONE_PORT, json.dumps({"address": "239.1.2.3"}))
-    assert "cannot send DIS to 239.1.2.3: Network is unreachable; check `address`, or give `interface`" in result.stderr
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"address": "239.1.2.3"}, "cannot send DIS to 239.1.2.3: Network is unreachable; check `address`, or give"),
+        ({"address": "10.77.0.127", "interface": "10.77.0.9"}, "10.77.0.9 is not an address of this machine"),
+    ],
+)
+def test_an_address_with_no_route_and_a_wrong_interface_are_named(table, message):
+    assert message in in_namespace(sys.executable, "-Pc", TWO_ON_ONE_PORT, json.dumps(table)).stderr
