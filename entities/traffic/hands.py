@@ -8,7 +8,7 @@ from .seat import Controls
 
 SILENCE_S = 0.5  # with no word for this long, nobody is at the controls
 STOPPING = Controls(brake=0.4)  # what the vehicle does then
-PRESSED_PEDAL, TURNED_WHEEL = 0.05, 0.5  # of their travel: either shows that somebody has taken the controls
+PRESSED_PEDAL = 0.05  # of its travel
 REMEMBERED = 4000  # changes; a step that is later than these reach counts as unattended
 
 
@@ -29,7 +29,7 @@ class Hands:
         return self._changes[-1][0]
 
     def put(self, time: float, controls: Controls | None) -> None:
-        """None lets go. After that, or after a silence, controls count again from the first deliberate one."""
+        """None lets go. After that, or after a silence, controls count again once a pedal is pressed."""
         with self._lock:
             before, held = self._changes[-1]
             if held is not None and time > before + SILENCE_S:
@@ -63,6 +63,5 @@ class Hands:
 
 
 def _is_deliberate(controls: Controls | None) -> bool:
-    return controls is not None and (
-        max(controls.throttle, controls.brake) > PRESSED_PEDAL or abs(controls.steering) > TURNED_WHEEL
-    )
+    """Steering is no sign of anyone: a wheel may stay where it was left."""
+    return controls is not None and max(controls.throttle, controls.brake) > PRESSED_PEDAL

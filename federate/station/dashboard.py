@@ -1,6 +1,7 @@
 """The station's end of its page. It outlasts exercises, so that one page takes a driver through a whole study."""
 
 import queue
+import threading
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -12,12 +13,14 @@ from ...entities.traffic.cab import Cab
 from ...entities.traffic.seat import Controls
 from ...protocol.errors import SafsimError
 from ..web import LOOPBACK
+from ..web.learning import LearningDesk
 from ..web.server import Message, Page, PageServer
 from ..web.views import entity_fields
 from . import calibrations
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 WAITING_LIMIT = 64  # wishes, and reports of frames
+BUSY = "The station is busy; try again in a moment."
 
 Pedal = Annotated[float, Field(ge=0, le=1)]
 
@@ -51,6 +54,7 @@ class Dashboard:
         self._on_page: Callable[[str], object] | None = on_page
         self.wiring: Wiring | None = None
         self.wishes: queue.Queue[tuple[Page, Message]] = queue.Queue(WAITING_LIMIT)
+        self._wishing = threading.Lock()
         self.frames: deque[Frames] = deque(maxlen=WAITING_LIMIT)
         self._holder: Page | None = None  # of the controls: the last page to have taken them while they were free
         self._calibrations_path = calibrations.default_path()
@@ -69,6 +73,15 @@ class Dashboard:
             self._on_page = None
             on_page(self.server.url)
 
+    def unplug(self) -> None:
+        """What was meant for one run of an exercise must not reach the next."""
+        with self._wishing:
+            self.wiring = None
+            while not self.wishes.empty():
+                page, message = self.wishes.get()
+                page.refuse(message, BUSY)
+        self.frames.clear()
+
     def _hear(self, page: Page, message: Message) -> None:
         match message["kind"]:
             case "controls":
@@ -82,10 +95,17 @@ class Dashboard:
                 calibration = calibrations.Calibration.model_validate(message.get("calibration"))
                 self.server.retain("calibrations", all=calibrations.remember(self._calibrations_path, calibration))
                 page.reply(message)
-            case _ if self.wiring is None or self.wishes.full():
-                raise SafsimError("The station is busy; try again in a moment.")
             case _:
-                self.wishes.put((page, message))
+                self._wish(page, message)
+
+    def _wish(self, page: Page, message: Message) -> None:
+        with self._wishing:
+            if (wiring := self.wiring) is None or self.wishes.full():
+                raise SafsimError(BUSY)
+            is_onlooker = page is not self._holder and wiring.cab.hands.at(wiring.clock()).attended
+            if is_onlooker and message["kind"] not in LearningDesk.kinds:
+                raise SafsimError("Another page has the controls.")
+            self.wishes.put((page, message))
 
     def _drive(self, page: Page, controls: Controls | None) -> None:
         if (wiring := self.wiring) is None:

@@ -79,6 +79,8 @@ class PersonStation(Station[Cab]):
         self.operators = (Operator(name=booking.driver, entity=entity, scripted=False),)
         self._marked: set[str] = set()
         self._has_driven = False
+        if booking.study:  # only the last attempt will count there; otherwise the live learner keeps them all
+            self._coverage = Coverage()
         self._device: str | None = None
         self._route: tuple[list[int], float] | None = None
         cab = Cab(scenario, booking.seat, entity, booking.driver, vehicle)
@@ -136,7 +138,7 @@ class PersonStation(Station[Cab]):
             self.vehicles.give_back()
 
     def restarted(self) -> None:
-        self._dashboard.wiring = None
+        self._dashboard.unplug()
         self._desk.restarted()
         self._relay.restarted()
         super().restarted()
@@ -146,7 +148,7 @@ class PersonStation(Station[Cab]):
         return [f"{self._booking.driver} is {'driving' if is_driving else 'away from the controls'}"]
 
     def finish(self) -> None:
-        self._dashboard.wiring = None
+        self._dashboard.unplug()
 
     def _grant(self, page: Page, message: Message) -> None:
         cab, booking, study = self.vehicles, self._booking, self._booking.study

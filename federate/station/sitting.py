@@ -1,8 +1,8 @@
 """From taking the seat to leaving it: one exercise of the driver's own, one for each part of a study, or another's."""
 
 import contextlib
-import itertools
 import signal
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -47,10 +47,11 @@ class Sitting:
         if not scenario.parts:
             driver = self.driver or "driver"
             return self._host(self._seated(scenario, driver), driver, self.record or numbered("drive", ".mcap"))
-        driver = self.driver or _unused_driver(self._folder)
+        driver = self.driver or _new_driver()
         scenarios = [self._seated(each, driver) for each in load_parts(scenario, load)]
         (stem,) = [self.record.stem] if self.record else file_stems([driver])
-        study = Study(scenario.parts, completed=_completed_parts(self._folder, stem, driver))
+        kept = [path for path in self._folder.glob("*.mcap") if path.name.startswith(stem) and path != self.record]
+        study = Study(scenario.parts, completed=_completed_parts(kept, driver))
         study.chosen = next((at for at, part in enumerate(study.parts) if part.name not in study.completed), 0)
         while study.chosen is not None and not self.interrupted:
             study.current, study.chosen = study.chosen, None
@@ -154,15 +155,14 @@ def _middle_of(network: Network) -> list[float]:
     return [float(best["x"]), float(best["y"])]
 
 
-def _unused_driver(folder: Path) -> str:
-    """So that two people who give no name are not taken for one."""
-    names = (f"driver-{number:03d}" for number in itertools.count(1))
-    return next(name for name in names if not any(folder.glob(f"{name}-*.mcap")))
+def _new_driver() -> str:
+    """So that two people who give no name are not taken for one, wherever each is recorded."""
+    return guest_name(time.strftime("driver-%Y%m%d-%H%M"))
 
 
-def _completed_parts(folder: Path, stem: str, driver: str) -> set[str]:
+def _completed_parts(recordings: list[Path], driver: str) -> set[str]:
     completed = set()
-    for path in [path for path in folder.glob("*.mcap") if path.name.startswith(stem)]:
+    for path in recordings:
         with contextlib.suppress(InputError):  # a damaged one counts for nothing, and `safsim study` will name it
             if (attempt := attempt_in(path)) and attempt.completed and attempt.driver == driver:
                 completed.add(attempt.part)

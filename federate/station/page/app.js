@@ -56,7 +56,7 @@ function sendControls() {
   if (!seat()) return;
   const given = controls.read(seat().vehicle, world.own.states.speed?.[0] ?? 0);
   // A pause lasts until the pedals are up, or the foot that was on one would end it.
-  isPausing &&= Boolean(given && (given.throttle || given.brake || Math.abs(given.steering) > 0.4));
+  isPausing &&= Boolean(given && (given.throttle || given.brake));
   const cannotSee = document.hidden || performance.now() - drawnAt > BLIND_MS || document.querySelector("dialog[open]");
   if (cannotSee || !given || isPausing) socket.send("away");
   else socket.send("controls", given);
@@ -69,7 +69,7 @@ function frame(now) {
   drawnAt = now;
   const { own, traffic } = world;
   if (!own.count || socket.ended) return;
-  intervals.push(interval / 1000);
+  if (own.states.driver === "you") intervals.push(interval / 1000);
   own.advance(now);
   traffic.advance(now);
   view?.draw(world, now, interval);

@@ -84,7 +84,7 @@ def test_a_step_gets_the_mean_of_the_controls_over_it(changes):
 
 
 def test_nobody_is_driving_until_a_pedal_is_pressed():
-    drive = Drive().go(1, holding(0.0, 0.0, 0.1)).go(1, holding(0.5)).go(1, holding())
+    drive = Drive().go(1, holding(0.0, 0.0, 1.0)).go(1, holding(0.5)).go(1, holding())
     assert is_driven(drive.log).tolist() == [False] * 10 + [True] * 20
 
 

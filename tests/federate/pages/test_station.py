@@ -68,20 +68,20 @@ def watching(page):
     pytest.fail(f"it never happened; the page shows {now}")
 
 
-def until(page, condition):
+def showing(page, condition):
     return next(now for now in watching(page) if condition(now))
 
 
 def speed_up(page, speed=4):
     page.keyboard.down("ArrowUp")
-    reached = until(page, lambda now: now["driver"] == "you" and now["speed"] > speed)
+    reached = showing(page, lambda now: now["driver"] == "you" and now["speed"] > speed)
     page.keyboard.up("ArrowUp")
-    until(page, lambda now: now["acceleration"] < -0.29)
+    showing(page, lambda now: now["acceleration"] < -0.29)
     return reached
 
 
 def until_stopped(page):
-    return until(page, lambda now: now["driver"] is None and now["speed"] == 0)
+    return showing(page, lambda now: now["driver"] is None and now["speed"] == 0)
 
 
 def stretches(recording):
@@ -131,7 +131,7 @@ def test_a_keyboard_drive_through_a_light_and_a_turn_is_learned_and_injected(sta
     page.click(".learn-start")
     expect(page.frame_locator("dialog.report iframe").locator("body")).to_contain_text("<b>Anna</b>", timeout=400_000)
     page.click("text=Inject this agent")
-    (agent,) = until(page, lambda now: now["others"])["others"]
+    (agent,) = showing(page, lambda now: now["others"])["others"]
     console = browser.open(start("console", "--join", command.address, "--no-browser").page_url("console"))
     places = ({each["id"]: each["y"] for each in now} for now in watching(console))
     first = next(now[agent] for now in places if agent in now)
@@ -153,11 +153,11 @@ def test_a_signal_can_be_read_at_100_m_and_the_chase_view_shows_brake_lights(sta
 
     signal = 'map.signals = [{ at = [104, 0], phases = [["red", 9]] }]\n'
     page = browser.open(station(signal + ROAD).page_url("station"), width=1280, height=720)
-    assert 95 < until(page, lambda now: now["seen"]["light_distance"])["seen"]["light_distance"] <= 100
-    until(page, lambda _: red_pixels(slice(280, 360)) > 60)
+    assert 95 < showing(page, lambda now: now["seen"]["light_distance"])["seen"]["light_distance"] <= 100
+    showing(page, lambda _: red_pixels(slice(280, 360)) > 60)
     assert red_pixels(slice(400, 560)) == 0
     page.keyboard.press("c")
-    until(page, lambda _: red_pixels(slice(400, 560)) > 1000)
+    showing(page, lambda _: red_pixels(slice(400, 560)) > 1000)
 
 
 def test_a_gamepad_drives_at_once_and_a_wheel_once_calibrated_is_remembered(station, browser, tmp_path):
@@ -169,9 +169,9 @@ def test_a_gamepad_drives_at_once_and_a_wheel_once_calibrated_is_remembered(stat
 
     page = with_wheel(first := station(ROAD))
     page.evaluate("gamepad.buttons[7].value = 1; plugged = [gamepad]")
-    until(page, lambda now: now["speed"] > 1 and now["heading"] < -0.05)
+    showing(page, lambda now: now["speed"] > 1 and now["heading"] < -0.05)
     page.evaluate("plugged = null")
-    until(page, lambda now: now["driver"] is None)
+    showing(page, lambda now: now["driver"] is None)
 
     page.evaluate("pedals.axes = [1, -0.9]")
     page.click("#calibrate")
@@ -193,9 +193,9 @@ def test_a_gamepad_drives_at_once_and_a_wheel_once_calibrated_is_remembered(stat
     first.interrupt()
 
     page = with_wheel(second := station(ROAD, "--vehicle", "tracked", "--record", "wheel.mcap"))
-    assert until(page, lambda now: now["storedSeconds"] > 1)["driver"] is None, "pedals that read 0 are not pressed"
+    assert showing(page, lambda now: now["storedSeconds"] > 1)["driver"] is None, "pedals that read 0 are not pressed"
     page.evaluate("pedals.axes = [-1, -0.9]; wheel.axes[2] = 0.41")
-    until(page, lambda now: now["heading"] > 0.5 and now["speed"] > 1)
+    showing(page, lambda now: now["heading"] > 0.5 and now["speed"] > 1)
     second.interrupt()
     recording = Recording(tmp_path / "wheel.mcap")
     log = recording.observations()
@@ -213,7 +213,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
     page.add_init_script(KEEP_SOCKETS)
     page.goto(url := command.page_url("station"))
     assert page.request.get(url.partition("?")[0]).status == 403
-    until(page, lambda now: now["driver"] is None)
+    showing(page, lambda now: now["driver"] is None)
     page.evaluate("""() => ["controls", "frames", "calibrate", "drivePart", "unheard of"].forEach((kind) =>
         link.send(JSON.stringify({ kind, throttle: 9, brake: 0, steering: null, part: -1, calibration: [] })))""")
     hide = "(value) => Object.defineProperty(document, 'hidden', { value, configurable: true })"
@@ -240,26 +240,27 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
     assert log["speed"][is_driven(log)].max() > 3.5 and np.diff(log["speed"])[is_driven(log)[:-1]].min() > -0.04
 
 
-def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, safsim, browser, tmp_path):
+def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(
+    station, start, safsim, browser, until, tmp_path
+):
     (tmp_path / "ring.toml").write_text("duration = 900\n[map.grid]\nsize = [2, 2]\nblock = 200\n")
     exercise = start("run", "ring.toml", "--no-browser", "--record", "both.mcap")
-    deadline = time.monotonic() + 10 * PATIENCE_S
-    while not (tmp_path / "both.mcap").exists():  # a station that came before the recorder would record for itself
-        assert time.monotonic() < deadline and exercise.process.poll() is None
-        time.sleep(0.05)
+    until((tmp_path / "both.mcap").exists, seconds=400)  # a station that came before the recorder would record too
     refused = station(None, "--join", exercise.address, "--vehicle", "tracked", "--record", "no.mcap")
     joined = [station(None, "--join", exercise.address, "--driver", name) for name in ("Anna", "=Ben")]
     pages = [browser.open(each.page_url("station"), **SMALL) for each in joined]
     ids = [speed_up(page)["id"] for page in pages]
     for page, other in zip(pages, ids[::-1], strict=True):
-        until(page, lambda now, other=other: now["others"] == [other] and now["recording"] == "safe")
+        showing(page, lambda now, other=other: now["others"] == [other] and now["recording"] == "safe")
     second_tab = browser.open(joined[0].page_url("station"), **SMALL)
     pages[0].keyboard.down("ArrowDown")
     expect(second_tab.locator("#card")).to_contain_text("Another page has the controls")
+    second_tab.keyboard.press("r")
+    expect(second_tab.locator(".toast")).to_contain_text("Another page has the controls")
 
     assert "laid out for car, not 'tracked'" in refused.wait().stderr
     joined[1].interrupt()
-    until(pages[0], lambda now: not now["others"])
+    showing(pages[0], lambda now: not now["others"])
     exercise.interrupt()
     assert joined[0].wait().returncode == 0
     expect(pages[0].locator("#link")).to_contain_text("ended")
@@ -277,7 +278,7 @@ def test_a_saf_vehicle_is_taken_over_and_handed_back_and_a_reset_starts_afresh(s
     exercise = start("run", "road.toml", "--no-browser")
     command = station(None, "--join", exercise.address, "--driver", "Anna")
     page = browser.open(command.page_url("station"), **SMALL)
-    own = until(page, lambda now: now["storedSeconds"] > 0)
+    own = showing(page, lambda now: now["storedSeconds"] > 0)
     with Federate(exercise.address, "instructor") as instructor:
         name = next(member.name for member in instructor.members if member.operators)
         assert not instructor.ask(Transfer(entity=int(own["id"]))).done, "its own vehicle is not a SAF's"
@@ -288,15 +289,15 @@ def test_a_saf_vehicle_is_taken_over_and_handed_back_and_a_reset_starts_afresh(s
         assert borrowed["acceleration"] <= 1.21, "it is a truck"
 
         page.keyboard.press("h")
-        until(page, lambda now: now["id"] == own["id"] and now["y"] == pytest.approx(own["y"], abs=0.1))
+        showing(page, lambda now: now["id"] == own["id"] and now["y"] == pytest.approx(own["y"], abs=0.1))
         assert instructor.ask(Transfer(entity=1000, to=name)).done, "the SAF has it again"
-        assert until(page, lambda now: now["id"] == "1000")["y"] > borrowed["y"]
+        assert showing(page, lambda now: now["id"] == "1000")["y"] > borrowed["y"]
 
         instructor.ask(Freeze())
         expect(page.locator("#notice")).to_contain_text("frozen")
         instructor.ask(Start())
         instructor.ask(Reset())
-    until(page, lambda now: now["id"] != "1000" and now["secondsToEnd"] > own["secondsToEnd"] - 3)
+    showing(page, lambda now: now["id"] != "1000" and now["secondsToEnd"] > own["secondsToEnd"] - 3)
     speed_up(page)
     assert command.interrupt().stdout.splitlines() == [f"Recorded in Anna-{end}.mcap" for end in ("001", "001-002")]
     assert all(True in stretches(path) for path in tmp_path.glob("Anna-*.mcap"))
@@ -327,6 +328,17 @@ def test_a_study_guides_the_driver_through_its_parts_over_two_sittings_and_one_i
         "Anna-training-002.mcap",
         "Anna-validation-001.mcap",
     ]
+
+
+def test_two_people_who_give_no_name_are_two_drivers(station, tmp_path):
+    protocol = f'{ROAD}[[operators]]\nroute = [[0, 0], [8, 0]]\n[[parts]]\nname = "training"\n'
+    for folder in "ab":
+        command = station(protocol, "--record", f"{folder}/drive.mcap")
+        command.page_url("station")
+        command.wait_for("Recording in")
+        command.interrupt()
+    drivers, _ = find_drivers(tmp_path, tmp_path / "out")
+    assert sorted(path.parent.name for each in drivers for path in each.logs["training"][:1]) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
