@@ -28,6 +28,7 @@ from .vehicles import NO_OBSERVATIONS
 
 HEARING_STEPS = 3  # for a fleet to be sent the traffic around a place that is new to it
 BORDER_STEPS = 8  # between looks for vehicles that have crossed a border; they stay well within hearing
+ID_LIMIT = 2**48  # the ids of DIS entities begin here
 MOST_SAMPLES = 50_000  # of the map's roads, to divide it by
 LEAST_VEHICLES_A_THREAD = 1500  # fewer take less time than waking a thread does
 
@@ -224,7 +225,7 @@ class Fleet(Garage):
         for group in np.unique(groups).tolist():
             slots = gone[groups == group]
             if 0 <= group < len(self._gates) and len(self._gates[group]):
-                papers["id"][slots] += np.uint64(NEXT_IN_LINE)
+                papers["id"][slots] = (papers["id"][slots] + NEXT_IN_LINE) % ID_LIMIT
                 papers["since"][slots] = self.steps
                 self._send_to_gates(slots, group)
             else:

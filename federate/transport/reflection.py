@@ -101,7 +101,7 @@ class ExactEntities(EntityReflection):
 
     def at(self, time: float) -> np.ndarray:
         sets = sorted(self._sets.items(), key=lambda item: item[1][0])
-        parts = [self._near(states) if sender in self._whole else states for sender, (_, states) in sets]
+        parts = [_within(self.area, states) if sender in self._whole else states for sender, (_, states) in sets]
         if self._given:
             parts.append(self._of_step(self._given, time))
         if self._taken:
@@ -123,9 +123,6 @@ class ExactEntities(EntityReflection):
 
     def _drop(self, sender: int) -> None:
         del self._sets[sender]
-
-    def _near(self, states: np.ndarray) -> np.ndarray:
-        return pick(states, self.area.holds(states["x"], states["y"])) if self.area else states
 
     @staticmethod
     def _of_step(parts: list[np.ndarray], time: float) -> np.ndarray:
@@ -169,10 +166,15 @@ class ReckonedEntities(EntityReflection):
         self._receiver.hear(batch.records, sender)
 
     def _of(self, sender: int, time: float) -> np.ndarray:
-        return self._receiver.of(sender, time)
+        states = self._receiver.of(sender, time)
+        return states if sender in self._whole else _within(self.area, states)  # it stopped telling us of the rest
 
     def _drop(self, sender: int) -> None:
         self._receiver.drop(sender)
+
+
+def _within(area: Area | None, states: np.ndarray) -> np.ndarray:
+    return pick(states, area.holds(states["x"], states["y"])) if area else states
 
 
 def _present(states: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import collections
 import signal
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -201,7 +200,7 @@ def test_a_saf_that_wakes_owns_nothing_until_it_is_given_a_region(federation, ex
 
 
 @posix_only
-def test_two_safs_that_are_lost_together_lose_no_vehicle(federation):
+def test_two_safs_that_are_lost_together_lose_no_vehicle(federation, until):
     vehicles = 5000  # so many that a SAF hears only some of another's
     scenario = load_scenario("city", vehicles=vehicles).to_json()
     address = federation.open(scenario=scenario, expect=["saf-1", "saf-2", "saf-3"], silence_s=2.0)
@@ -209,16 +208,15 @@ def test_two_safs_that_are_lost_together_lose_no_vehicle(federation):
     survivor = Saf(address, "saf-1", 0, 3)
     federation.start(survivor)
 
-    def until(condition):
-        while not condition(ask(federation, messages.Status()).health):
-            time.sleep(0.1)
+    def health():
+        return ask(federation, messages.Status()).health
 
-    until(lambda health: health.step > 10)
+    until(lambda: health().step > 10, 400)
     doomed[0].send_signal(signal.SIGSTOP)
     doomed[1].kill()
-    until(lambda health: len(health.evicted) == 2)
+    until(lambda: len(health().evicted) == 2)
     step = survivor.now
-    until(lambda health: survivor.now > step + 10)
+    until(lambda: survivor.now > step + 10)
     finish(federation)
     assert len(set(survivor.vehicles.states["id"])) == len(survivor.vehicles.states) == vehicles
 
