@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from safsim.protocol import messages
 from safsim.protocol.classes import EVENTS
 from safsim.protocol.errors import InputError
 from safsim.protocol.recording import Recording, RecordingWriter, recover
+from waiting import until
 
 posix_only = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX")
 
@@ -41,13 +41,6 @@ class Driver(Federate):
         self.sent = 0
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def stored(path):
     """The sequence numbers in the order of the file, so far."""
     try:
@@ -59,7 +52,7 @@ def stored(path):
 
 def wait_for_more(path):
     before = len(stored(path))
-    wait_until(lambda: len(stored(path)) > before + 3)
+    until(lambda: len(stored(path)) > before + 3)
 
 
 def names(folder):
@@ -80,10 +73,10 @@ def test_observations_arrive_once_and_in_order_through_a_lost_recorder(federatio
     address, path = federation.open(silence_s=1.0), tmp_path / "a.mcap"
     driver = Driver(address, tmp_path)
     running, recorder = federation.start(driver), start("record", path, "--join", address)
-    wait_until(lambda: driver.now > 0 and driver.safekeeping.stored and driver.safekeeping.safe)
+    until(lambda: driver.now > 0 and driver.safekeeping.stored and driver.safekeeping.safe)
 
     recorder.process.send_signal(signal.SIGKILL if mishap == "killed" else signal.SIGSTOP)
-    wait_until(lambda: not driver.safekeeping.recorders and driver.safekeeping.waiting > 8)
+    until(lambda: not driver.safekeeping.recorders and driver.safekeeping.waiting > 8)
     assert not driver.safekeeping.safe
     if mishap == "killed":
         recorder = start("record", path, "--join", address)
@@ -118,7 +111,7 @@ def test_a_stalled_recorder_loses_no_observation_and_states_what_else_it_missed(
 
     driver, recorder = Flooder(address, tmp_path), Stalled(address, tmp_path / "a.mcap")
     running = [federation.start(driver), federation.start(recorder)]
-    wait_until(lambda: len(stored(tmp_path / "a.mcap")) > 1010)
+    until(lambda: len(stored(tmp_path / "a.mcap")) > 1010)
     federation.rti.stop()
     for each in running:
         each.result(60)
@@ -160,7 +153,7 @@ def test_what_waited_through_a_stall_is_written_in_order_of_time(federation, tmp
 
     class Stalled(Recorder):
         def step(self):
-            wait_until(lambda: all(sender.now > 12 for sender in senders))
+            until(lambda: all(sender.now > 12 for sender in senders))
             super().step()
 
     federation.run(*senders, Stalled(address, path))
@@ -199,17 +192,17 @@ def test_a_lost_sender_is_an_open_gap_unless_it_comes_back(federation, tmp_path,
     def gaps():
         return [gap for gap in Recording(path).gaps if gap.stream]
 
-    wait_until(lambda: stored(path) and its_times())
+    until(lambda: stored(path) and its_times())
     if fate == "killed with the recorder":
         recorder.process.kill()
         recorder.wait()
     mortal.send_signal(signal.SIGSTOP if fate == "suspended" else signal.SIGKILL)
     if fate == "killed with the recorder":
         recorder = start("record", path, "--join", address)
-    wait_until(gaps)
+    until(gaps)
     if fate == "suspended":
         mortal.send_signal(signal.SIGCONT)
-        wait_until(lambda: not gaps())
+        until(lambda: not gaps())
     federation.rti.stop()
     running.result(60)
     said, times = recorder.wait().stdout, its_times()
@@ -227,7 +220,7 @@ def test_a_recorder_that_sleeps_through_the_end_says_that_it_was_cut_short(feder
     running, recorder = federation.start(driver), start("record", path, "--join", address)
     wait_for_more(path)
     recorder.process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: not driver.safekeeping.recorders)
+    until(lambda: not driver.safekeeping.recorders)
     federation.rti.stop()
     running.result(60)
     federation.outcome()
@@ -249,7 +242,7 @@ def test_what_could_not_be_kept_is_an_exact_gap_until_the_spools_fill_it(federat
     recorder.wait()
     with monkeypatch.context() as patch:
         patch.setattr(streams, "KEPT_LIMIT", 12)
-        wait_until(lambda: list(tmp_path.glob("elsewhere/*.mcap")))
+        until(lambda: list(tmp_path.glob("elsewhere/*.mcap")))
     recorder = start("record", path, "--join", address)
     wait_for_more(path)
     federation.rti.stop()
@@ -273,7 +266,7 @@ def test_a_recorder_that_is_stopped_on_purpose_leaves_nothing_to_spool(federatio
     running, recorder = federation.start(driver), start("record", "--join", federation.address)
     wait_for_more(tmp_path / "recording-001.mcap")
     result = recorder.interrupt()
-    wait_until(lambda: driver.safekeeping.waiting > 2)
+    until(lambda: driver.safekeeping.waiting > 2)
     federation.rti.stop()
     running.result(60)
     assert (result.returncode, names(tmp_path)) == (0, ["recording-001.mcap"])

@@ -9,23 +9,15 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
+from waiting import until
 
 SAFSIM = Path(sys.executable).with_name("safsim")
 WAIT_S = 400  # a role may have to compile
 PROGRAMS = "unshare", "nsenter", "ip", "nft", "ssh", "ssh-keygen", "sshd", "vde_switch", "wirefilter"
 ADDRESSES = {"launcher": "192.0.2.1", "alpha": "192.0.2.2", "bravo": "192.0.2.3"}
-
-
-def wait_until(condition, seconds=WAIT_S):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
-        time.sleep(0.05)
-    return result
 
 
 def living_processes():
@@ -50,7 +42,7 @@ class Command:
     err = property(lambda self: self._err.read_text())
 
     def wait_for(self, pattern):
-        wait_until(lambda: self.process.poll() is not None or re.search(pattern, self.err))
+        until(lambda: self.process.poll() is not None or re.search(pattern, self.err))
         found = re.search(pattern, self.err)
         assert found, self.err
         return found
@@ -184,9 +176,9 @@ class Lab:
                 ip link set {name}-b master lan up
                 vde_switch --daemon --hub --tap {name}-a --sock {sockets}/{name} </dev/null >/dev/null 2>&1""",
             )
-            wait_until(Path(sockets, name, "ctl").exists)
+            until(Path(sockets, name, "ctl").exists)
             self.switch.start("wirefilter", "-v", f"{sockets}/{name}:tap://{name}-b", "-d", one_way_ms / 2)
-        wait_until(lambda: "NO-CARRIER" not in self._shell(self.switch, "ip link"))
+        until(lambda: "NO-CARRIER" not in self._shell(self.switch, "ip link"))
 
     def left_running(self):
         """What safsim started, on any machine."""
@@ -198,7 +190,7 @@ class Lab:
         machine = Machine(self.folder / name, self._cleanup)
         isolation = "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"
         holder = machine.start("unshare", *isolation, "sh", "-c", "mount -t tmpfs none /run && echo up >&2 && exec cat")
-        wait_until(lambda: holder.process.poll() is not None or holder.err == "up\n")
+        until(lambda: holder.process.poll() is not None or holder.err == "up\n")
         if holder.err != "up\n":
             pytest.skip(f"no privilege to make namespaces: {holder.err.strip()}")
         spaces = f"/proc/{holder.process.pid}/ns"
@@ -258,8 +250,3 @@ def lab(tmp_path):
         pytest.skip(f"needs {', '.join(missing)}")
     with contextlib.ExitStack() as cleanup:
         yield Lab(tmp_path, cleanup)
-
-
-@pytest.fixture(name="wait_until")
-def wait_until_fixture():
-    return wait_until

@@ -59,9 +59,9 @@ def recorded(lab):
     return ()
 
 
-def under_way(lab, wait_until):
+def under_way(lab):
     command = run(lab, "--record", "a.mcap")
-    wait_until(lambda: len(recorded(lab)) or command.process.poll() is not None)
+    until(lambda: len(recorded(lab)) or command.process.poll() is not None)
     assert len(recorded(lab)), command.err
     return command
 
@@ -81,11 +81,11 @@ def test_three_machines_get_the_digest_of_one(lab):
     assert lab.left_running() == []
 
 
-def test_loss_delay_and_a_partition_cost_no_observation(lab, wait_until):
+def test_loss_delay_and_a_partition_cost_no_observation(lab):
     lab.delay(one_way_ms=50)
     for machine in lab.machines.values():
         lab.filter(machine, "loss", "numgen random mod 100 < 5 counter drop")
-    command = under_way(lab, wait_until)
+    command = under_way(lab)
     with lab.cut_off("alpha"):
         time.sleep(10)
     command.wait_for(r"saf-2: was evicted, and has joined again")
@@ -107,24 +107,24 @@ def test_loss_delay_and_a_partition_cost_no_observation(lab, wait_until):
     assert lab.left_running() == []
 
 
-def test_a_stop_does_not_wait_for_a_host_that_is_cut_off(lab, wait_until):
-    command = under_way(lab, wait_until)
+def test_a_stop_does_not_wait_for_a_host_that_is_cut_off(lab):
+    command = under_way(lab)
     assert (lab.alpha.roles(), lab.bravo.roles()) == (["saf", "station"], ["saf"])
     with lab.cut_off("alpha"):
         os.kill(*lab.launcher.pids("lab.toml"), signal.SIGINT)
         command.finish(130, seconds=10)
         assert "lost host alpha" in command.err
         assert lab.launcher.roles() == lab.launcher.pids("alpha") == lab.bravo.roles() == []
-    wait_until(lambda: not lab.left_running(), 35)
+    until(lambda: not lab.left_running(), 35)
     assert list(lab.alpha.home.glob("spool/*/unconfirmed-*.mcap"))
 
 
-def test_a_killed_launcher_leaves_nothing_on_any_machine(lab, wait_until):
-    under_way(lab, wait_until)
+def test_a_killed_launcher_leaves_nothing_on_any_machine(lab):
+    under_way(lab)
     for pid in (*lab.alpha.pids("station"), *lab.launcher.pids("saf")):
         os.kill(pid, signal.SIGSTOP)
     os.kill(*lab.launcher.pids("lab.toml"), signal.SIGKILL)
-    wait_until(lambda: not lab.left_running(), 10)
+    until(lambda: not lab.left_running(), 10)
 
 
 def test_the_doctor_names_what_to_fix_on_each_host(lab):

@@ -14,6 +14,7 @@ from safsim.federate.processes import Processes
 from safsim.federate.transport.keys import new_secret
 from safsim.protocol.errors import SafsimError
 from safsim.protocol.recording import Recording
+from waiting import until
 
 KEYS = {"secret_key": new_secret(), "launcher_key": new_secret()}
 
@@ -36,14 +37,14 @@ def on_start_up(machine, source):
 
 
 @pytest.fixture
-def under_way(site, wait_until):
+def under_way(site):
     site.write(more="federation.federates = 2")
     site.invite()
     standby, run = site.stand_by(), site.run("--record", "a.mcap")
-    wait_until(lambda: recorded(site) or run.process.poll() is not None)
+    until(lambda: recorded(site) or run.process.poll() is not None)
     assert site.annex.roles() == ["host", "saf", "station"], run.err
     yield standby, run
-    wait_until(lambda: site.annex.roles() == site.launcher.roles() == [], 10)
+    until(lambda: site.annex.roles() == site.launcher.roles() == [], 10)
 
 
 def test_one_standing_command_serves_one_exercise_after_another(site):
@@ -93,22 +94,22 @@ def test_when_the_rti_dies_what_a_host_spooled_reaches_the_recording(site, under
     assert not list(site.annex.home.glob("spool/*/*"))
 
 
-def test_a_recorder_that_dies_is_started_again(site, under_way, wait_until):
+def test_a_recorder_that_dies_is_started_again(site, under_way):
     _, run = under_way
     os.kill(*site.launcher.pids("recorder"), signal.SIGKILL)
     run.wait_for("being started again")
     before = len(recorded(site))
-    wait_until(lambda: len(recorded(site)) > before + 10 or run.process.poll() is not None)
+    until(lambda: len(recorded(site)) > before + 10 or run.process.poll() is not None)
     run.process.terminate()
     summary = json.loads(run.finish(130).out)
     assert (summary["restarted"], summary["evicted"]) == (["recorder"], [])
     assert recorded(site) == list(range(summary["steps"]))
 
 
-def test_the_exercise_goes_on_without_a_host_whose_standing_command_is_killed(site, under_way, wait_until):
+def test_the_exercise_goes_on_without_a_host_whose_standing_command_is_killed(site, under_way):
     standby, run = under_way
     standby.process.kill()
-    wait_until(lambda: not site.annex.roles(), 10)
+    until(lambda: not site.annex.roles(), 10)
     run.wait_for("lost host annex: its standing command has ended")
     run.process.terminate()
     assert json.loads(run.finish(130, seconds=10).out)["evicted"] == ["saf-2", "station-1"]
