@@ -1,6 +1,6 @@
 // The station's page. The vehicle moves in the station's process: this sends the controls, and draws what comes back.
 
-import { attempt, element, toast } from "/web/dom.js";
+import { attempt, byId, element, toast } from "/web/dom.js";
 import { LearnPanel } from "/web/learn.js";
 import { Socket } from "/web/socket.js";
 import { Traffic } from "/web/traffic.js";
@@ -19,7 +19,6 @@ const MINIMAP_EVERY_MS = 100;
 const BLIND_MS = 1000; // with no frame for this long, the person cannot be driving
 const INJECT_AHEAD_M = 40;
 
-const { byId } = hud;
 const socket = new Socket();
 const world = { own: new Traffic(), traffic: new Traffic(), signals: [], route: null };
 const controls = new Controls(sendControls);

@@ -1,7 +1,7 @@
 // The card that says what to do whenever the person is not driving.
 
-import { attempt, element } from "/web/dom.js";
-import { byId, titleOf } from "./hud.js";
+import { attempt, byId, element } from "/web/dom.js";
+import { titleOf } from "./hud.js";
 
 const KEYS = [
   ["↑", "throttle"], ["↓", "brake"], ["← →", "steer"], ["C", "view"], ["R", "back on the road"], ["P", "pause"],

@@ -1,8 +1,7 @@
 // The instruments and signs over the view.
 
-import { clockText, element, setText } from "/web/dom.js";
+import { KMH, byId, clockText, element, setText } from "/web/dom.js";
 
-const KMH = 3.6; // in one m/s
 const DIAL_DEGREES = 260;
 const TURN_SHOWN_WITHIN_M = 600;
 const SIGNAL_REPEATED_WITHIN_M = 15; // nearer than this, its heads are leaving the picture
@@ -10,7 +9,6 @@ const DELAYS = 1.3; // lights and turns make a route take about this many times 
 const END_WARNED_S = 60;
 const SIGNALS = [["Green", "good"], ["Yellow", "warn"], ["Red", "bad"]];
 
-export const byId = (id) => document.getElementById(id);
 export const titleOf = ({ name }) => name[0].toUpperCase() + name.slice(1).replaceAll("-", " ");
 
 let dialTop = 1; // m/s

@@ -84,6 +84,16 @@ def until_stopped(page):
     return showing(page, lambda now: now["driver"] is None and now["speed"] == 0)
 
 
+def pause_with_the_throttle_held(page):
+    page.keyboard.down("ArrowUp")
+    page.click("#pause")
+    until_stopped(page)
+    page.keyboard.down("ArrowUp")  # as a held key repeats
+    since = shown(page)["secondsToEnd"]
+    assert showing(page, lambda now: now["secondsToEnd"] < since - 0.5)["driver"] is None
+    page.keyboard.up("ArrowUp")
+
+
 def stretches(recording):
     """Whether each stretch of a recording is the person's driving."""
     driven = is_driven(Recording(recording).observations())
@@ -223,6 +233,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
         lambda: (page.evaluate(hide, True), until_stopped(page), page.evaluate(hide, False)),
         lambda: page.evaluate("for (const until = performance.now() + 1200; performance.now() < until; );"),
         page.reload,
+        lambda: pause_with_the_throttle_held(page),
     ):
         speed_up(page)
         leave()
@@ -236,7 +247,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
 
     log = Recording(tmp_path / "drive-001.mcap").observations()
     assert np.array_equal(log["sequence"], np.arange(len(log))) and log["x"][-1] == pytest.approx(places[-1], abs=0.01)
-    assert stretches(tmp_path / "drive-001.mcap").count(True) >= 5 and np.nanmax(log["throttle"]) <= 1
+    assert stretches(tmp_path / "drive-001.mcap").count(True) >= 6 and np.nanmax(log["throttle"]) <= 1
     assert log["speed"][is_driven(log)].max() > 3.5 and np.diff(log["speed"])[is_driven(log)[:-1]].min() > -0.04
 
 

@@ -37,7 +37,7 @@ export class Keyboard {
         return;
       event.preventDefault();
       this.isElsewhere = false;
-      if (this.#held.has(event.code)) return;
+      if (event.repeat) return; // or a key that is held through a pause would end it
       this.#move();
       this.#held.add(event.code);
       this.#travel[control] = Math.max(this.#travel[control], RAMPS[control].bite);
