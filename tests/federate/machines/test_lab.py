@@ -30,6 +30,7 @@ CENSUS = """
 import json, sys
 from safsim.federate import ENTITIES, Federate
 from safsim.protocol.records import REMOVED
+from waiting import until
 
 class Census(Federate):
     subscribes, exact_states, owners = [ENTITIES], True, {}
