@@ -1,8 +1,8 @@
 // The instructor's console: joins the map and the panels to the socket.
 
-import { attempt, toast } from "/web/dom.js";
+import { attempt, byId, toast } from "/web/dom.js";
 import { Socket } from "/web/socket.js";
-import { Exercise, byId } from "./exercise.js";
+import { Exercise } from "./exercise.js";
 import { Colours } from "./map/colours.js";
 import { MapView } from "./map/view.js";
 import { showControls } from "./panels/controls.js";

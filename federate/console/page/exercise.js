@@ -3,12 +3,10 @@
 import { toast } from "/web/dom.js";
 
 export const [OUTSIDE, OPERATORS] = [0, 1]; // the drivers that come before the agents, as in drivers.py
-export const KMH = 3.6; // for each m/s
 
 const DIS_BASE = 1n << 48n; // as in protocol/dis/ids.py
 const DIS_SHIFTS = [32n, 16n, 0n];
 
-export const byId = (id) => document.getElementById(id);
 export const count = (number, noun, nouns = `${noun}s`) =>
   `${number.toLocaleString("en")} ${number === 1 ? noun : nouns}`;
 

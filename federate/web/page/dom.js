@@ -1,5 +1,9 @@
 // Building pages without markup, so that a name can only ever be text.
 
+export const KMH = 3.6; // for each m/s
+
+export const byId = (id) => document.getElementById(id);
+
 /** element("button.primary", { onclick, title }, "text", child): the properties may be left out. */
 export function element(description, ...children) {
   const [tag, ...classes] = description.split(".");

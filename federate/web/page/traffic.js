@@ -2,7 +2,7 @@
 
 export const SHAPES = ["car", "truck", "tracked", "person", "other"];
 export const [BRAKE_LIGHTS, LEFT_INDICATOR, RIGHT_INDICATOR] = [1, 2, 4];
-export const [OFF_ROAD, PARKED, SIMULATED_HERE] = [2, 4, 8];
+export const PARKED = 4;
 
 const LONGEST_GUESS_S = 1.5; // of real time without news, after which everything stands still
 const BLEND_S = 0.15; // the time constant with which a correction fades

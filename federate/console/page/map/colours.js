@@ -1,7 +1,7 @@
 // What colour each entity has, by its driver or by its context, and the legend that says so.
 
-import { element, setText } from "/web/dom.js";
-import { OPERATORS, OUTSIDE, byId, count } from "../exercise.js";
+import { byId, element, setText } from "/web/dom.js";
+import { OPERATORS, OUTSIDE, count } from "../exercise.js";
 
 export const MARK_COLOURS = {
   bookmark: "#4cb2ff",

@@ -1,6 +1,6 @@
 // Asks the user to click a place, or a route, on the map.
 
-import { byId } from "../exercise.js";
+import { byId } from "/web/dom.js";
 
 const ROUTE_LIMIT = 200;
 

@@ -1,9 +1,8 @@
 // The live map: roads on one canvas, which changes only with the camera, and all that moves on another.
 
-import { setText } from "/web/dom.js";
+import { byId, setText } from "/web/dom.js";
 import { Roads } from "/web/roads.js";
 import { Traffic } from "/web/traffic.js";
-import { byId } from "../exercise.js";
 import { Camera } from "./camera.js";
 import { Placing } from "./placing.js";
 import {

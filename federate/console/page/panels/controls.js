@@ -1,7 +1,6 @@
 // The header: the exercise's state and clock, and start, freeze, reset and stop.
 
-import { attempt, clockText, setText } from "/web/dom.js";
-import { byId } from "../exercise.js";
+import { attempt, byId, clockText, setText } from "/web/dom.js";
 
 const ALLOWED = {
   start: ["frozen"],

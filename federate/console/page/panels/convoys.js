@@ -1,7 +1,7 @@
 // Orders for each convoy: halt, resume, a new speed, and a route clicked on the map.
 
-import { attempt, element, toast } from "/web/dom.js";
-import { KMH, byId, count } from "../exercise.js";
+import { KMH, attempt, byId, element, toast } from "/web/dom.js";
+import { count } from "../exercise.js";
 
 export function showConvoys(exercise, map) {
   exercise.on("scenario", ({ convoys }) => {

@@ -1,7 +1,7 @@
 // Each federate's health: its lag, its losses and its own words.
 
-import { element, toast } from "/web/dom.js";
-import { byId, count } from "../exercise.js";
+import { byId, element, toast } from "/web/dom.js";
+import { count } from "../exercise.js";
 
 const LATE_S = 0.5;
 

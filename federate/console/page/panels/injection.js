@@ -1,9 +1,8 @@
 // Injects an agent at a clicked place: one of the scenario's, a learned version, or a file from this computer.
 
-import { attempt, element, toast } from "/web/dom.js";
+import { attempt, byId, element, toast } from "/web/dom.js";
 import { versionsOf } from "/web/learn.js";
 import { Refusal } from "/web/socket.js";
-import { byId } from "../exercise.js";
 
 export function showInjection(exercise, map) {
   const files = new Map(); // their text, by name

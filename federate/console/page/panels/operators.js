@@ -1,8 +1,7 @@
 // The people and stand-ins who drive, each with the panel that learns from them.
 
-import { element } from "/web/dom.js";
+import { byId, element } from "/web/dom.js";
 import { LearnPanel } from "/web/learn.js";
-import { byId } from "../exercise.js";
 
 export function showOperators(exercise, map) {
   const cards = new Map(); // kept, since a panel remembers that it is waiting for a report

@@ -1,7 +1,6 @@
 // The timeline and the list of events, bookmarks, and the controls of a replay.
 
-import { attempt, clockText, element, setText, toast } from "/web/dom.js";
-import { byId } from "../exercise.js";
+import { attempt, byId, clockText, element, setText, toast } from "/web/dom.js";
 import { MARK_COLOURS, dot } from "../map/colours.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16, 64];
