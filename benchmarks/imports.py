@@ -2,7 +2,7 @@
 
     uv run python benchmarks/imports.py [FORMAT...] [--rows N...]
 
-Each simulated log has a million rows, and then ten times as many. GPX and xlsx, which are limited to less, start at
+Each simulated log has a million rows, and then ten times as many. An xlsx sheet, which holds less, starts at
 a smaller size. The time is the whole command's: starting, reading, cleaning, and writing the tidy log.
 All formats together take several minutes.
 """
@@ -105,7 +105,7 @@ FORMATS = {
     "phone": (text_file("Time;Latitude;Longitude;Speed;Altitude;Satellites\n", phone), 1),
     "nmea": (text_file("", nmea), 1),
     "sumo": (text_file("<fcd-export>\n", floating_cars, "</fcd-export>\n"), 1),
-    "gpx": (text_file('<gpx version="1.1"><trk><trkseg>\n', gpx, "</trkseg></trk></gpx>\n"), 0.02),
+    "gpx": (text_file('<gpx version="1.1"><trk><trkseg>\n', gpx, "</trkseg></trk></gpx>\n"), 1),
     "xlsx": (workbook, 0.02),
 }
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from .cleaning import fixes, motion
-from .cleaning.order import Unusable, put_in_order, start_clock
+from .cleaning.order import Unusable, check_one_vehicle, put_in_order, start_clock
 from .options import Importing
 from .samples import APART_S, Samples
 from .tables import checking
@@ -15,6 +15,7 @@ from .tables.reading import Reading, read_columns
 from .track import ROAD_COLUMNS, Track
 
 LEAST_MOVEMENT_M = 5.0
+HARDLY_MOVES = "it has no speeds, and its positions hardly move; if they are not degrees or metres, pass their --unit"
 ELAPSED_S = 1e8  # later times are dates, and are counted from the first row
 
 
@@ -39,6 +40,7 @@ def _settle_and_clean(reading: Reading, importing: Importing) -> tuple[tuple[flo
     samples = reading.samples
     put_in_order(samples)
     origin = checking.place_in_metres(reading)
+    check_one_vehicle(samples)
     checking.settle_time(reading)
     start_clock(samples)
     knows_road = {name for name in ROAD_COLUMNS if np.isfinite(samples[name]).any()}
@@ -51,11 +53,14 @@ def _settle_and_clean(reading: Reading, importing: Importing) -> tuple[tuple[flo
     checking.settle_heading(reading, importing)
     checking.settle_road(reading)
     fixes.remove_absurd_speeds(samples, unit_is_checked="x" in samples.columns)
-    if "speed" not in samples.columns and not _moves(samples):
-        raise Unusable("it has no speeds, and its positions hardly move, so it shows no driving")
+    has_speeds = "speed" in samples.columns
+    if not has_speeds and not _moves(samples):
+        raise Unusable(HARDLY_MOVES)
     if is_sensed:
         fixes.forget_lost_fixes(samples)
     motion.complete(samples, is_sensed)
+    if not has_speeds and is_sensed and samples["speed"].max() < 2 * motion.STANDING:
+        raise Unusable(HARDLY_MOVES)
     if is_sensed:
         motion.hold_still(samples)
         if not importing.keep_slow:

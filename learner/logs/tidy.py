@@ -12,7 +12,7 @@ from ...protocol.observation import LIGHT_STATES
 from .track import NUMERIC_COLUMNS, Track
 
 FORMULA_START = r"[=+\-@\t\r]"
-BLOCK_ROWS = 250_000
+BLOCK_ROWS = 50_000
 
 
 class Written(NamedTuple):

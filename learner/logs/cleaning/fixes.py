@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
+from ..resample import LONGEST_INTERVAL_S
 from ..samples import APART_S, Samples
 from .order import Unusable
 
 TOP_SPEED = 100.0  # m/s
 POSITION = ("x", "y")
-LONGEST_HOLD_S = 3.0  # loggers that write more often than they get a fix repeat it for up to this long
+USUAL_HOLD_S = 3.0  # loggers that write more often than they get a fix repeat it for this long, or as they show
 JUMP_M = 10.0  # a step that strays further from those around it is a jump, if neither noise nor braking explains it
 JUMP_ACCELERATION = 4.0  # m/s^2
 LONGEST_SPIKE_S, LONGEST_SPIKE_FIXES = 10.0, 3  # the fixes between two jumps are wrong if they last no longer than one
@@ -18,28 +19,49 @@ HARDEST_BRAKING = 15.0  # m/s^2
 UNKNOWN_SPEED = -1  # as phones write it
 
 
-def _held(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that repeat the fix before them, and how long it is from each one's fix to the next."""
+def _held(samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows with a new fix, those that repeat the one before them, and which of the new ones each repeats."""
     rows, clock, places = samples.fixes()
     is_new = (np.diff(places, prepend=np.inf) != 0) | (np.diff(clock, prepend=-np.inf) >= APART_S / 2)
-    lasts = np.diff(clock[is_new], append=np.inf)[np.cumsum(is_new) - 1]
-    return rows[~is_new], lasts[~is_new]
+    return rows[is_new], rows[~is_new], (np.cumsum(is_new) - 1)[~is_new]
+
+
+def _apart(samples: Samples, rows: np.ndarray) -> np.ndarray:
+    """The distance from each of some rows to the next of them, if that is the same vehicle's, or else 0."""
+    metres = np.hypot(np.diff(samples["x"][rows]), np.diff(samples["y"][rows]))
+    return np.r_[metres * (np.diff(samples.owner[rows]) == 0), 0]
 
 
 def forget_held_fixes(samples: Samples) -> None:
-    rows, lasts = _held(samples)
-    samples.blank(rows[lasts <= LONGEST_HOLD_S], POSITION)
+    new, rows, fix = _held(samples)
+    if not len(rows):
+        return
+    lasts = np.diff(samples.clock[new], append=np.inf)
+    moved = lasts[_apart(samples, new) > 0]
+    longest = np.clip(2 * np.median(moved), USUAL_HOLD_S, LONGEST_INTERVAL_S) if len(moved) > 2 else USUAL_HOLD_S
+    last = np.diff(fix, append=-1) != 0
+    ends = last & (lasts[fix] >= APART_S / 2)  # with its drive, and not with another fix
+    lasts[fix[ends]] = samples.clock[rows[ends]] - samples.clock[new[fix[ends]]]
+    samples.blank(rows[lasts[fix] <= longest], POSITION)
 
 
 def forget_lost_fixes(samples: Samples) -> None:
-    """In a tunnel, some loggers repeat the last fix and its speed."""
-    rows, _ = _held(samples)
-    speed = samples["speed"]
-    rows = rows[speed[rows] > SPEED_NOISE]
-    fix = np.cumsum(np.diff(rows, prepend=-2) > 1)
-    changes = np.bincount(fix, speed[rows] != speed[rows - 1])
-    samples.blank(rows, POSITION, "positions without a fix")
-    samples.blank(rows[changes[fix] == 0], ("speed",))
+    """In a tunnel, some loggers repeat the last fix or write none, with its speed or with a speed of zero."""
+    new, rows, fix = _held(samples)
+    speed, t = samples["speed"], samples["t"]
+    if len(rows) and len(new) > 1:
+        since = np.maximum(np.r_[t[new[1:]] - t[new[1:] - 1], 0], np.median(np.diff(t[new])))
+        leaps = _apart(samples, new) > NEW_PLACE_M + JUMP_ACCELERATION * since**2 / 2  # as nothing does from rest
+        is_lost = (speed[rows] > SPEED_NOISE) | leaps[fix]
+        rows, fix = rows[is_lost], fix[is_lost]
+        changes = np.bincount(fix, speed[rows] != speed[rows - 1])
+        samples.blank(rows, POSITION, "positions without a fix")
+        samples.blank(rows[changes[fix] == 0], ("speed",))
+    placed = samples.fixes()[0]
+    if len(placed) > 1 and len(rows := np.flatnonzero(np.isnan(samples["x"][placed[0] :])) + placed[0]):
+        gap = np.searchsorted(placed, rows) - 1
+        is_stuck = (np.bincount(gap, speed[rows] > 0, len(placed)) == 0) & (_apart(samples, placed) > NEW_PLACE_M)
+        samples.blank(rows[is_stuck[gap]], ("speed",), "speeds stuck at zero")
 
 
 def remove_spikes(samples: Samples) -> None:
@@ -88,4 +110,13 @@ def remove_absurd_speeds(samples: Samples, unit_is_checked: bool) -> None:
         cause = f"a speed of {speed[row]:g} m/s at t = {samples['t'][row]:g} is over the limit of {TOP_SPEED:g}"
         raise Unusable(f"{cause}; if its speeds are in another unit, pass it, as in --unit speed=km/h")
     room = SPEED_NOISE + HARDEST_BRAKING * np.maximum(seconds[1:], seconds[:-1])
-    samples.blank(rows[(known > TOP_SPEED) | (np.abs(known - usual) > room)], ("speed",), "absurd speeds")
+    is_absurd = (known > TOP_SPEED) | (np.abs(known - usual) > room) | _stuck(known, seconds)
+    samples.blank(rows[is_absurd], ("speed",), "absurd speeds")
+
+
+def _stuck(speed: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Which speeds repeat one that was leapt to and back from, as the 255 km/h or the 0 of a silent OBD adapter are."""
+    first = np.flatnonzero(np.diff(speed, prepend=np.inf))
+    change = np.diff(speed[first], prepend=speed[:1])
+    leap = np.sign(change) * (np.abs(change) > SPEED_NOISE + HARDEST_BRAKING * np.maximum(seconds[first], 1))
+    return np.repeat(leap * np.roll(leap, -1) < 0, np.diff(first, append=len(speed)))

@@ -8,7 +8,7 @@ from ..options import Importing
 from ..tables.header import NotALog, Table
 
 HEAD_BYTES = 2**18
-MAX_BYTES = {"delimited text": 4 << 30, "NMEA": 2 << 30, "SUMO": 4 << 30, "GPX": 64 << 20, "xlsx": 128 << 20}
+MAX_BYTES = {"delimited text": 4 << 30, "NMEA": 2 << 30, "SUMO": 4 << 30, "GPX": 2 << 30, "xlsx": 128 << 20}
 
 _SENTENCE = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|GSV|GSA|VTG|GNS)\b")
 
@@ -23,7 +23,7 @@ def read_table(path: Path, importing: Importing) -> Table:
         from .workbook import read_workbook
 
         return read_workbook(_within_limit(path, "xlsx"), importing)
-    if head.lstrip().startswith("<"):
+    if head.lstrip().startswith("<") and "\x00" not in head[:2]:
         from . import markup
 
         root = markup.root_of(path)

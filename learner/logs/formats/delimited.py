@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from pathlib import Path
 
 import polars as pl
@@ -32,7 +33,7 @@ def read_delimited(path: Path, head: str, importing: Importing) -> Table:
 def _cells(line: str, separator: str) -> list[str]:
     line = line[:LONGEST_LINE].strip("\r\n").replace("\r", " ")
     if separator == " ":
-        return line.removeprefix("#").split()
+        return re.findall(r"\S+(?: [(\[]\S+[)\]])?", line.removeprefix("#"))  # a unit stays with its name
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 

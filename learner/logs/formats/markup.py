@@ -1,23 +1,26 @@
-"""GPX, and SUMO's floating-car data."""
+"""GPX, and SUMO's floating-car data.
 
+Expat checks a file while polars reads it as a table with a row for each tag. A call into Python for each element, as
+any XML library makes, would take several times as long as all the rest of an import.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
 from xml.parsers import expat
 
-import gpxpy
-import gpxpy.gpx
 import polars as pl
 from defusedxml import DefusedXmlException, ElementTree
 
 from ....protocol.errors import InputError
 from ..options import Importing
-from ..tables.header import Table, table_of
+from ..tables.header import NotALog, Table, table_of
+from .delimited import scan_cells
 
-_BLOCK_BYTES = 2**21
-_FLOATING_CAR = {"id": "vehicle", "x": "x", "y": "y", "speed": "speed (m/s)", "angle": "angle (compass)"}
+_TAIL_BYTES = 2**16
+_TAG = pl.col("tag")  # from after a "<" to before the next, so with the text that follows the tag
+_HIDING, _SHOWING = r"^!(?:--|\[CDATA\[)", r"(?:--|\]\])>"
 
 
 def root_of(path: Path) -> str:
@@ -37,91 +40,85 @@ def _invalid(path: Path, error: BaseException) -> InputError:
     return InputError(path, f"{'the file is cut short' if is_cut else 'not valid XML'} ({error!s:.200})")
 
 
+def _tags(path: Path, root: str, wanted: str, **columns: pl.Expr) -> pl.DataFrame:
+    """Columns for the tags whose name matches a pattern, in order, without those in comments or quoted text."""
+    hides = pl.when(_TAG.str.contains(_SHOWING)).then(False).when(_TAG.str.contains(_HIDING)).then(True)
+    tags = scan_cells(path, "<", "\x00", ["tag"], 0, None)
+    tags = tags.filter(_TAG.str.contains(rf"^(?:{wanted})[\s/>]|{_HIDING}|{_SHOWING}")).select(hides=hides, **columns)
+    with path.open("rb") as file, ThreadPoolExecutor(1) as reader:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        if root.encode() not in file.read():  # known at once, however long the file
+            raise InputError(path, f"the file is cut short: it does not end with </{root}>")
+        file.seek(0)
+        found = reader.submit(tags.collect, engine="streaming")
+        try:
+            expat.ParserCreate().ParseFile(file)
+        except expat.ExpatError as error:
+            raise _invalid(path, error) from None
+    return found.result().filter(~pl.col("hides").forward_fill().shift().fill_null(False)).drop("hides")
+
+
+def _is(name: str) -> pl.Expr:
+    return _TAG.str.contains(rf"^(?:{name})[\s/>]")
+
+
+def _attribute(name: str) -> pl.Expr:
+    return _TAG.str.extract(rf"""\s{name}\s*=\s*["']\s*([^"']*[^"'\s])""")
+
+
+def _number(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Float64, strict=False)
+
+
 def read_gpx(path: Path, importing: Importing) -> Table:
     """Each track is a run. Its segments are joined, as the times show where there are gaps."""
-    try:
-        tracks = gpxpy.parse(path.read_text("utf-8-sig", errors="replace")).tracks
-    except gpxpy.gpx.GPXXMLSyntaxException as error:
-        raise _invalid(path, error.__cause__ or error) from None
-    except (gpxpy.gpx.GPXException, ValueError, RecursionError) as error:
-        raise InputError(path, f"not valid GPX ({error!s:.200})") from None
-    rows = [
-        (
-            f"{path.stem}-{number}" if len(tracks) > 1 else None,
-            _seconds(point),
-            point.latitude,
-            point.longitude,
-            _speed(point),
-        )
-        for number, track in enumerate(tracks, 1)
-        for point in track.walk(only_points=True)
-        if point.type_of_gpx_fix != "none"
-    ]
-    schema = {"run": pl.String} | dict.fromkeys(("time (s)", "latitude", "longitude", "speed (m/s)"), pl.Float64)
-    points = pl.DataFrame(rows, schema, orient="row").with_row_index("line", 1)
-    if not points["time (s)"].count():
-        raise InputError(path, "has no track points with a time; it may be a planned route, and not a recorded drive")
+    names = {"trk": "trk", "trkpt": "trkpt", "end": "/trkpt|wpt|rtept", "time": "time", "fix": "fix"}
+    names["speed"] = r"(?:[\w.-]+:)?(?i:speed)"  # GPX 1.1 has none of its own, so apps put it among the extensions
+    tags = _tags(
+        path,
+        "gpx",
+        "|".join(names.values()),
+        **{kind: _is(pattern) for kind, pattern in names.items()},
+        latitude=_number(_attribute("lat")),
+        longitude=_number(_attribute("lon")),
+        text=_TAG.str.slice(_TAG.str.find(">", literal=True) + 1).str.strip_chars(),
+    )
+    is_within = pl.when("trkpt").then(True).when(pl.col("end") | pl.col("trk")).then(False).forward_fill()
+    tags = tags.with_columns(line=pl.col("trkpt").cum_sum(), run=pl.col("trk").cum_sum(), within=is_within)
+    points = tags.select("line", "run", "latitude", "longitude").filter(tags["trkpt"])
+    for line in points.filter((pl.col("latitude") + pl.col("longitude")).is_null())["line"][:1]:
+        raise InputError(path, "not valid GPX: its lat or lon is no number", f"point {line}")
+
+    def child(kind: str) -> pl.Series:
+        own = tags.select("line", "text").filter(tags[kind] & tags["within"] & (tags["text"] != ""))
+        own = own.filter(pl.col("line").diff().fill_null(1) > 0)
+        return points.join(own, "line", "left", maintain_order="left")["text"]
+
+    points = points.with_columns(
+        child("time").alias("time"),
+        child("speed").cast(pl.Float64, strict=False).alias("speed (m/s)"),
+        run=pl.format("{}-{}", pl.lit(path.stem), "run") if tags["trk"].sum() > 1 else None,
+    ).filter(child("fix").ne_missing("none"))
+    if not points["time"].count():
+        raise NotALog(path, "has no track points with a time; it may be a planned route, and not a recorded drive")
     return table_of(path, "GPX", points.select(column for column in points if column.count()), importing, "point")
 
 
-def _seconds(point: Any) -> float | None:
-    return point.time and point.time.replace(tzinfo=point.time.tzinfo or UTC).timestamp()
-
-
-def _speed(point: Any) -> float | None:
-    """GPX 1.1 has no speed of its own, so apps put it among a point's extensions."""
-    for element in (each for extension in point.extensions for each in extension.iter()):
-        if (
-            element.tag.rpartition("}")[2].lower() == "speed"
-            and (element.text or "").strip().replace(".", "", 1).isdecimal()
-        ):
-            return float(element.text)
-    return point.speed
-
-
 def read_floating_cars(path: Path, importing: Importing) -> Table:
-    """Streams the file, and keeps vehicles only: no persons or containers."""
-    parser, cars = expat.ParserCreate(), _FloatingCars()
-    parser.ordered_attributes = True  # lists take half as long to make as dictionaries
-    parser.StartElementHandler = cars.start
-    try:
-        with path.open("rb") as file:
-            while data := file.read(_BLOCK_BYTES):
-                parser.Parse(data)
-                cars.flush()
-        parser.Parse(b"", True)
-    except expat.ExpatError as error:
-        raise _invalid(path, error) from None
-    cars.flush()
-    cells = pl.concat(cars.blocks).with_row_index("line", 1)
+    """Vehicles only: no persons or containers."""
+    numbers = {"x": "x", "y": "y", "speed (m/s)": "speed", "angle (compass)": "angle"}
+    tags = _tags(
+        path,
+        "fcd-export",
+        "timestep|vehicle",
+        is_vehicle=_is("vehicle"),
+        vehicle=_attribute("id").cast(pl.Categorical),
+        **{"time (s)": _attribute("time")},
+        **{name: _number(_attribute(attribute)) for name, attribute in numbers.items()},
+    )
+    cells = tags.with_columns(pl.col("time (s)").forward_fill()).filter("is_vehicle").drop("is_vehicle")
     if cells.is_empty():
         raise InputError(path, "has no vehicle in any time step")
     cells = cells.select(column for column in cells if column.count() or column.name == "time (s)")
-    return replace(table_of(path, "SUMO floating-car data", cells, importing, "vehicle record"), is_simulated=True)
-
-
-class _FloatingCars:
-    def __init__(self) -> None:
-        self.blocks: list[pl.DataFrame] = []
-        self._values: list[str | None] = []
-        self._time: str | None = None
-        self._names: list[str | None] | None = None
-        self._pick: Any = None
-
-    def start(self, element: str, attributes: Any) -> None:
-        """Attributes come as a name, its value, the next name and so on, nearly always as for the vehicle before."""
-        if element == "vehicle":
-            if (names := attributes[::2]) != self._names:
-                places = [2 * names.index(name) + 1 if name in names else -1 for name in _FLOATING_CAR]
-                self._names, self._pick = names, itemgetter(-2, *places)
-            attributes += self._time, None
-            self._values += self._pick(attributes)
-        elif element == "timestep":
-            self._time = dict(zip(attributes[::2], attributes[1::2], strict=True)).get("time")
-
-    def flush(self) -> None:
-        names, values = ("time (s)", *_FLOATING_CAR.values()), pl.Series(self._values, dtype=pl.String)
-        block = pl.DataFrame({name: values.gather_every(len(names), at) for at, name in enumerate(names)})
-        numbers = pl.exclude("vehicle", "time (s)").cast(pl.Float64, strict=False)
-        self.blocks.append(block.with_columns(numbers))
-        self._values = []
+    table = table_of(path, "SUMO floating-car data", cells.with_row_index("line", 1), importing, "vehicle record")
+    return replace(table, is_simulated=True)

@@ -10,7 +10,10 @@ from ..tidy import FORMULA_START
 from .header import Table
 from .names import Heading
 
-EMPTY = ("", "-", "--", "?", "nan", "na", "n/a", "#n/a", "null", "none", "∞", "-∞")
+EMPTY = (
+    *("", "-", "--", "---", "?", "nan", "na", "n/a", "null", "none", "no data", "nodata", "∞", "-∞"),
+    *("#n/a", "#div/0!", "#value!", "#num!"),  # what a spreadsheet's formula gives in the first row, or at a stop
+)
 _PADDING = ' \t\r\x00\xa0"'
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+$"
 _DEGREES = r"^(\d+) ?[°d ] ?([\d.]+) ?['′m ]? ?([\d.]+)?[\"″']*$"  # noqa: RUF001

@@ -4,6 +4,7 @@ import numpy as np
 
 from ....protocol.geodesy import Frame
 from ..cleaning.fixes import TOP_SPEED, UNKNOWN_SPEED
+from ..cleaning.motion import SURELY_MOVING
 from ..options import Importing
 from ..samples import Samples
 from ..track import wrapped
@@ -16,6 +17,7 @@ from .units import METRE, METRES_PER_SECOND, RADIAN, SECOND, Unit
 FLAT_DEGREES = 3.0  # a log that reaches further from its start is unrolled step by step
 SENSOR_RANGE = 100.0  # more than an accelerometer or a magnetometer spans
 LEAST_STEP = 2.0  # times with smaller steps are seconds, whatever the positions say
+QUICKEST_STEP_S = 4e-4  # and no logger takes smaller ones than this
 CHORD_S = 2.0  # positions this far apart give a speed that their jitter hardly changes
 MOST_CHORDS = 20_000
 UNIT_TOLERANCE = 1.07  # knots and mph differ by twice this
@@ -49,7 +51,8 @@ def place_in_metres(reading: Reading) -> tuple[float, float] | None:
         used["longitude"], used["latitude"] = used.pop("x"), used.pop("y")
     origin = _project(reading) if "latitude" in used else None
     for axis in used.keys() & {"x", "y"}:
-        used[axis] = used[axis]._replace(unit=(unit := used[axis].unit or METRE))
+        unit = used[axis].unit or used["x"].unit or used["y"].unit or METRE
+        used[axis] = used[axis]._replace(unit=unit)
         columns[axis] = np.where(np.abs(columns[axis]) < 1e9, columns[axis] * unit.factor, np.nan)
     if "x" in columns and reading.speeds and not _extent(columns["x"]) + _extent(columns["y"]):
         del columns["x"], columns["y"]  # a logger that never had a fix
@@ -80,7 +83,9 @@ def _project(reading: Reading) -> tuple[float, float] | None:
     placed = given & (np.abs(latitude) <= 90) & (np.abs(longitude) <= 360)
     if placed.sum() < given.sum() / 2:
         cause = f"{latitude[given][0]:g}, {longitude[given][0]:g} is no place in degrees"
-        raise reading.table.fault(f"{cause}; pass --unit latitude=ddmm or e7, or --column", heading=used["latitude"])
+        raise reading.table.fault(
+            f"{cause}; pass --unit latitude=ddmm, e7, e6 or semicircles", heading=used["latitude"]
+        )
     samples.faults["positions without a fix"] += int((np.isfinite(latitude) & ~placed).sum())
     samples.columns["x"], samples.columns["y"] = np.full((2, len(samples)), np.nan)
     if not placed.any():
@@ -122,6 +127,11 @@ def settle_time(reading: Reading) -> None:
         elif heading.rank:
             cause = f"steps of {step:g} may be seconds or less; pass --unit t=s or --unit t=ms"
             raise reading.table.fault(cause, heading=heading)
+    elif heading.unit is None and 0 < step < QUICKEST_STEP_S:
+        if not (len(paces) and SURELY_MOVING < np.quantile(paces, 0.9) / units.DAY.factor < TOP_SPEED):
+            cause = f"steps of {step:.2g} are too small for seconds; pass --unit t=days, t=h or t=s"
+            raise reading.table.fault(cause, heading=heading)
+        unit = units.DAY  # a spreadsheet's time of day, saved as a number
     if len(paces) and (pace := np.median(paces) / unit.factor) > 1.2 * TOP_SPEED:
         cause = f"its positions move at {pace:.0f} m/s, which no land vehicle does"
         raise reading.table.fault(f"{cause}; name their unit or the time's, as in --unit x=cm or --unit t=min")

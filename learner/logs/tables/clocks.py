@@ -1,6 +1,7 @@
 """Times as people write them: clock times, dates, and counts of seconds or less since some start."""
 
 import re
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from .cells import EMPTY, text_of
 from .header import Table
-from .names import Heading
+from .names import Heading, spaced
 from .units import DAY, MICROSECOND, MILLISECOND, NANOSECOND, PACKED_CLOCK, SECOND, Unit
 
 DAY_S = 86_400
@@ -20,12 +21,28 @@ _ZONE = r"(?:@ ?|gmt|utc)([+-])(\d\d?):?(\d\d)?"
 _DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y%m%d", "%y%m%d", "%d%m%y")
 _SHORT_DATES = ("%d %m %y", "%m %d %y", "%y %m %d", "%d %b %y")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_STAMP = r"^((?:19|20)\d\d)\D?(\d\d)\D?(\d\d)[T _:]?(\d\d)[-.:]?(\d\d)[-.:]?(\d\d)(\D|$)"
+
+
+def with_usual_clocks(table: Table) -> Table:
+    """Rewrites times such as 20240131T140509, and joins a column of seconds to those of its hours and minutes."""
+    cells, by_name = table.cells, {spaced(each.text).removesuffix("s"): each for each in table.headings}
+    first_rows = cells.head(10).collect()
+    if all(parts := [by_name.get(name) for name in ("hour", "minute", "second")]):
+        hours, minutes, seconds = (text_of(part) for part in parts if part)
+        cells = cells.with_columns((hours + ":" + minutes + ":" + seconds).alias(by_name["second"].key))
+    for heading in table.named("t") + table.named("date"):
+        text = text_of(heading)
+        is_unusual = text.str.contains(_STAMP) & ~text.str.contains(r"^[^:]*[T ]\d\d:")
+        if first_rows.select(is_unusual.any()).item():
+            cells = cells.with_columns(text.str.replace(_STAMP, "${1}-${2}-${3} ${4}:${5}:${6}${7}"))
+    return replace(table, cells=cells)
 
 
 def clock_parts(heading: Heading) -> list[pl.Expr]:
     """Each cell's time of day, and the text around it, of which a file has few kinds."""
     text = text_of(heading)
-    parts = text.str.extract(_CLOCK, 0).str.replace(",", ".", literal=True).str.split_exact(":", 3).struct
+    parts = text.str.extract_all(_CLOCK).list.first().str.replace(",", ".", literal=True).str.split_exact(":", 3).struct
     first, second, third = (parts[at].cast(pl.Float64, strict=False) for at in range(3))
     fraction = ("0." + parts[3]).cast(pl.Float64, strict=False).fill_null(0)  # some loggers put a colon before it
     return [
@@ -46,7 +63,9 @@ def clock_seconds(cells: pl.DataFrame, heading: Heading, table: Table) -> np.nda
     dated = any(re.search(r"\d", text) for text in texts)
     if cells["short"].all() and (dated or (np.diff(seconds) == 0).mean() > 0.5):
         seconds *= 60  # hours and minutes, not minutes and seconds
-    half = np.array([{"a": 0, "p": 1}[found[1]] if (found := re.search(r"\b([ap])\.?m\b", t)) else -1 for t in texts])
+    half = np.array(
+        [{"a": 0, "p": 1}[found[1]] if (found := re.search(r"\b([ap])\.?\s?m\b", t)) else -1 for t in texts]
+    )
     if (half >= 0).any():
         seconds = np.where(half[which] >= 0, seconds % (DAY_S / 2) + half[which] * (DAY_S / 2), seconds)
     if dated and "date" not in cells.columns:

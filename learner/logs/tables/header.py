@@ -13,12 +13,12 @@ import polars as pl
 from ....protocol.errors import InputError
 from ....protocol.observation import COLUMNS
 from ..options import Importing
-from .names import ROLES, Heading, heading_of, spaced
+from .names import OTHER_UNITS, ROLES, Heading, heading_of, spaced
 from .units import UNITS, unit_in
 
 MAX_TITLE_ROWS, MAX_TITLE_CELLS = 100, 2000
 MAX_COLUMNS = 2000
-MOST_HEADER_ROWS = 4
+MOST_HEADER_ROWS, MOST_SUMMARY_ROWS = 4, 3
 NO_COLUMN = "none"
 
 
@@ -77,15 +77,22 @@ def _is_called(heading: Heading, name: str) -> bool:
 
 
 def find_header(rows: Sequence[Sequence[str]], importing: Importing) -> Header | None:
-    """The first row that names a time, and a speed or a position. Rows of units or sources may follow it."""
+    """The first row that names a time, and a speed or a position, unless it heads a summary just above a fuller one.
+
+    Rows of units or sources may follow it.
+    """
+    found: list[Header] = []
     for number, row in enumerate(_title_rows(rows)):
+        if found and number > found[0].first_row + MOST_SUMMARY_ROWS:
+            break
         above = [*rows[number - 1], *[""] * len(row)] if number else row  # a merged cell leaves those under it empty
         for names in (row, [cell.strip() or over for cell, over in zip(row, above, strict=False)]):
             headings = headings_of(names, importing)
             if len(headings) > 1 and not _lacking(headings):
                 headless = any(_is_value(names[each.number]) for each in headings if each.role)
-                return _with_units_below(headings, rows, number + (not headless))
-    return None
+                found.append(_with_units_below(headings, rows, number + (not headless)))
+                break
+    return max(found, key=lambda header: len({each.role for each in header.headings} - {None}), default=None)
 
 
 def _title_rows(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
@@ -112,7 +119,9 @@ def _with_units_below(headings: list[Heading], rows: Sequence[Sequence[str]], fi
     for row in rows[first : first + MOST_HEADER_ROWS]:
         cells = {each: row[each.number] for each in headings[: len(row)] if each.role and ROLES[each.role].quantity}
         for each, cell in cells.items():  # the first row of data counts too, as a unit may follow each value
-            if each.role and each.unit is None and ":" not in cell:
+            if re.fullmatch(OTHER_UNITS, f"({spaced(cell)})"):
+                headings[each.number] = each._replace(role=None)
+            elif each.role and each.unit is None and ":" not in cell:
                 headings[each.number] = each._replace(unit=unit_in(spaced(cell), ROLES[each.role].quantity)[0])
         if any(re.search(r"\d", cell) for each, cell in cells.items() if each.role == "t") or not cells:
             break

@@ -15,14 +15,18 @@ class Role(NamedTuple):
 
 ROLES = {
     "driver": Role(
-        None, "driverid drivername participant participantid subject vehicle vehicleid vehid carid trackid entity id"
+        None,
+        "driverid drivername participant participantid subject subjectid vehicleid vehid carid trackid entityid"
+        " objectid actorid agentid unitid taxiid userid vehiclename vehicleno vehiclenumber carname vehicle car plate"
+        " vin imei entity id",
     ),
     "run": Role(None, "runid trip tripid journeyid session sessionid"),
     "t": Role(
         "time",
         "time timestamp datetime dateandtime timedate unixtime epoch epochtime timestampsince1970 loggingtime fixtime"
         " elapsedtime timeelapsed elapsed secondselapsed simtime simulationtime sessiontime timesteptime timestep"
-        " localtime globaltime recordedat timesincestart zeit uhrzeit zeitstempel temps heure tiempo hora tempo",
+        " localtime globaltime recordedat timesincestart ts laptime"
+        " zeit uhrzeit zeitstempel temps heure tiempo hora tempo",
     ),
     "date": Role(None, "datum fecha"),
     "latitude": Role("latitude", "lat breite breitengrad latitud latitudine"),
@@ -51,10 +55,10 @@ ROLES = {
 # Words that say where a value came from, not what it is.
 _QUALIFIERS = {
     *("gps", "gnss", "obd", "obd2", "can", "device", "vehicle", "car", "ego", "location", "position", "pos", "utc"),
-    *("world", "in", "wgs84", "utm", "true", "current", "unix", "2d", "3d"),
+    *("world", "in", "wgs84", "utm", "true", "current", "unix", "2d", "3d", "dd", "decimal", "field"),
 }
 # With one of these, "lat", "x", "yaw" or "speed" is something else.
-_OTHER_UNITS = r"[(\[](g|m/s\^?2|rpm|%|(rad|deg|°)/s|μt)[)\]]"
+OTHER_UNITS = r"[(\[](g|m/s\^?2|rpm|%|(rad|deg|°)/s|μt|px|pixels)[)\]]"
 
 
 class Heading(NamedTuple):
@@ -84,8 +88,9 @@ def heading_of(number: int, text: str) -> Heading:
 
 @functools.lru_cache(4096)
 def _meaning(text: str) -> tuple[str | None, int, Unit | None]:
-    text = spaced(text)
-    if not re.search(r"[^\W\d]", text) or re.search(_OTHER_UNITS, text):
+    text = re.sub(r'"?\|"?([^|"]*)"?\|.*', r" (\1)", spaced(text))  # as in Speed|"mph"|0|150
+    text = re.sub(r"^gps(?=[a-z])|^speed(?=km|kph|mph)", r"\g<0> ", text)
+    if not re.search(r"[^\W\d]", text) or re.search(OTHER_UNITS, text):
         return None, 0, None
     for role, (quantity, names) in ROLES.items():
         known = [role.replace("_", ""), *names.split()]
@@ -99,6 +104,7 @@ def _meaning(text: str) -> tuple[str | None, int, Unit | None]:
             if name in known:
                 return role, 1 + known.index(name), unit
         # A column may be called after its unit alone, as "seconds" or "mph" are.
-        if unit and role in ("t", "speed") and set(words) <= _QUALIFIERS and text[0] not in "([" and len(text) > 2:
+        is_alone = set(words) <= _QUALIFIERS and text[0] not in "([" and len(text) > 2
+        if unit and role in ("t", "speed") and is_alone and unit.factor < 3600:
             return role, len(known), unit
     return ("t", 100, None) if text == "utc" else (None, 0, None)

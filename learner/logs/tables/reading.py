@@ -10,7 +10,7 @@ from ....protocol.errors import InputError
 from ..options import Importing
 from ..samples import Samples
 from .cells import has_decimal_commas, name_of, numbers_in, plain_numbers, text_of, unquoted
-from .clocks import clock_parts, clock_seconds, evident_unit, past_midnight, unpacked
+from .clocks import clock_parts, clock_seconds, evident_unit, past_midnight, unpacked, with_usual_clocks
 from .header import Table, check_choices, check_spelling, headings_of, is_one_reading_a_row
 from .names import ROLES, Heading, spaced
 from .units import PACKED_CLOCK, Unit, unit_in
@@ -38,6 +38,7 @@ def read_columns(table: Table, importing: Importing) -> Reading:
         table = _widened(table, importing)
     check_choices(table.path, table.headings, importing)
     check_spelling(table, importing)
+    table = with_usual_clocks(table)
     first_rows = table.cells.head(FIRST_ROWS).collect()
     used = {role: found[0] for role in ROLES if (found := table.named(role))} | {"t": _best_clock(table, first_rows)}
     for unused in _superseded(used):
@@ -119,13 +120,25 @@ def _collected(
     timed = pl.col(time).is_not_null() | pl.col(f"{time} left").cast(pl.String).str.contains(r"^[^#].*\d|^\d")
     valued = pl.any_horizontal(False, *(pl.col(each.key).is_not_null() for each in numeric if each.role != "t"))
     if cells[time].null_count():
-        cells = cells.filter(timed | valued).with_columns(pl.when(timed).then(pl.col(f"{time} left")))
+        _check_repeated_headers(cells, used["t"], numeric, table)
+        is_row = pl.col(time).is_not_null() | pl.col(f"{time} left").cast(pl.String).str.contains(r"^\d") | valued
+        cells = cells.filter(is_row).with_columns(pl.when(timed).then(pl.col(f"{time} left")))
     if not cells[time].count() and not cells[f"{time} left"].count():
         raise table.fault("has a header but no rows with a time")
     for row in cells[SPARE].arg_true()[:1] if SPARE in cells.columns else ():
         cause = f"has more cells than the {len(table.headings)} of the header"
         raise table.fault(cause, cells["line"][row])
     return cells
+
+
+def _check_repeated_headers(cells: pl.DataFrame, time: Heading, numeric: list[Heading], table: Table) -> None:
+    """OBD apps write another header when their list of sensors changes."""
+    headers = cells.filter(pl.col(f"{time.key} left") == time.text.strip('"'))
+    for heading in numeric:
+        for line, text in headers.select("line", f"{heading.key} left").drop_nulls().iter_rows():
+            if spaced(text) != spaced(heading.text):
+                cause = f"another header begins here, with {text!r:.40} in this column; split the file at this line"
+                raise table.fault(cause, line, heading)
 
 
 def _owners(

@@ -29,12 +29,18 @@ COMPASS_RADIAN = Unit("compass-rad", 1)
 DEGREES_AND_MINUTES = Unit("ddmm", 1)
 
 UNITS = {
-    "time": (MILLISECOND, MICROSECOND, NANOSECOND, SECOND, Unit("min", 60, "minutes"), DAY, PACKED_CLOCK),
+    "time": (
+        *(MILLISECOND, MICROSECOND, NANOSECOND, SECOND),
+        *(Unit("min", 60, "minutes"), Unit("h", 3600, "hrs?|hours"), DAY, PACKED_CLOCK),
+    ),
     "speed": (
         *(KILOMETRES_PER_HOUR, MILES_PER_HOUR, KNOT, METRES_PER_SECOND),
         *(Unit("ft/s", 0.3048, "fps"), Unit("cm/s", 0.01), Unit("mm/s", 0.001)),
     ),
-    "length": (METRE, Unit("ft", 0.3048, "feet"), Unit("km", 1000), Unit("cm", 0.01), Unit("mm", 0.001)),
+    "length": (
+        *(METRE, Unit("km", 1000), Unit("cm", 0.01), Unit("mm", 0.001)),
+        *(Unit("ft", 0.3048, "feet"), Unit("yd", 0.9144, "yards"), Unit("mi", 1609.344, "miles")),
+    ),
     "angle": (RADIAN, DEGREE),
     "heading": (COMPASS_RADIAN, COMPASS, RADIAN, DEGREE),
     "latitude": (

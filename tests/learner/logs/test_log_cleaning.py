@@ -44,10 +44,21 @@ def test_a_dropout_splits_the_drive_and_no_driving_is_invented(read, trip, names
     assert tracks[0]["speed"][-1] == pytest.approx(trip().speed[49], abs=0.3)
 
 
-def test_a_fix_and_speed_that_freeze_in_a_tunnel_are_a_dropout(read, trip):
-    columns = columns_of(trip(), "lat", "lon", "speed")
-    for name in ("lat", "lon", "speed"):
-        columns[name][50:70] = columns[name][49]
+@pytest.mark.parametrize(
+    "written",  # in the tunnel; None is the last value again
+    [
+        {"lat": None, "lon": None, "speed": None},
+        {"lat": None, "lon": None},
+        {"lat": None, "lon": None, "speed": 0},
+        {"lat": 0, "lon": 0, "speed": 0},
+        {"speed": 255 / 3.6},
+    ],
+    ids=str,
+)
+def test_what_a_logger_writes_without_a_signal_is_a_dropout(read, trip, written):
+    columns = columns_of(trip(), *written)
+    for name, value in written.items():
+        columns[name][50:70] = columns[name][49] if value is None else value
     assert spans(read(columns)).tolist() == [[0, 49], [70, 119]]
 
 
@@ -63,6 +74,13 @@ def test_fixes_that_are_repeated_between_updates_are_joined(read, trip):
     drive = trip(np.arange(601) / 10)
     (track,) = read({"t": drive.t, "lat": drive.lat[::10].repeat(10)[:601], "lon": drive.lon[::10].repeat(10)[:601]})
     assert track["speed"][10:-10] == pytest.approx(drive.speed[10:-10], abs=0.1)
+
+
+def test_a_fix_every_five_seconds_is_driving_and_a_longer_one_is_a_stop(read, trip):
+    drive = trip(np.arange(301), lambda t: np.interp(t, [100, 110, 170, 180], [20, 0, 0, 20]))
+    (track,) = read({"t": drive.t, "lat": drive.lat[::5].repeat(5)[:301], "lon": drive.lon[::5].repeat(5)[:301]})
+    assert (track.travelled()[-1], track["t"][-1]) == pytest.approx((length(vars(drive)), 300), rel=0.01)
+    assert not track["speed"][115:165].any()
 
 
 @pytest.mark.parametrize("rows", [[0], [40], [40, 41], [40, 70, 119]], ids=str)

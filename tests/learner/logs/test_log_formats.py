@@ -51,6 +51,38 @@ def test_gpx_with_a_speed_among_its_extensions_or_none(read, trip, assert_same):
     assert track.origin == pytest.approx((-33.9, -70.7))
 
 
+STRAY_POINT = '<trkpt lat="1" lon="2"><time>2020-01-01T00:00:00Z</time></trkpt>'
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"', "'"),
+        (" lon=", "\r\n\tlon = "),
+        ("<time>", "<ele/><time >\n "),
+        ("Z<", ".000+05:30<"),
+        ("Z<", "<"),
+        ("<trk>", '<time>2020-01-01T00:00:00Z</time><wpt lat="1" lon="2"><time>2020-01-01T00:00:00Z</time></wpt><trk>'),
+        ("<trkseg>", f"<trkseg><!-- {STRAY_POINT} --><!-- plain -->"),
+        ("<time>", f'<desc><![CDATA[17" rims {STRAY_POINT}]]></desc><time>'),
+        ("</trkpt>", "<a:speedAccuracy>3</a:speedAccuracy></trkpt></trkseg><trkseg>"),
+        ("</trkseg>", '<trkpt lat="1" lon="2"/><extensions><a:speed>99</a:speed></extensions></trkseg>'),
+        ("</trkseg>", '<trkpt lat="1" lon="2"><time>2024-01-01T00:01:00Z</time><fix>none</fix></trkpt></trkseg>'),
+    ],
+    ids=range(11),
+)
+def test_gpx_reads_the_same_however_its_xml_is_written(read, trip, assert_same, old, new):
+    assert_same(read(gpx(trip(), "<speed>{}</speed>").replace(old, new)), trip())
+    assert "spikes" not in read.told
+
+
+def test_each_gpx_track_is_a_run(read, trip, assert_same):
+    text = gpx(trip(), "<speed>{}</speed>")
+    first, second = read(text.replace("</gpx>", text[text.index("<trk>") :]))
+    assert (first.run, second.run) == ("log-1", "log-2")
+    assert_same([second], trip())
+
+
 @pytest.mark.parametrize("kinds", [["RMC"], ["GGA", "GSA", "RMC"], ["GGA"], ["GLL"]], ids=" ".join)
 def test_nmea_that_pynmea2_wrote(read, trip, assert_same, kinds):
     columns = ("t", "x", "y", *(("speed", "heading") if "RMC" in kinds else ()))
@@ -89,10 +121,11 @@ def test_a_file_that_is_cut_short_or_too_large_is_refused(read, trip, write, mon
         ("<html><body/></html>", "its XML holds <html>"),
         ('<gpx><trk><trkseg><trkpt lat="1" lon="2"/></trkseg></trk></gpx>', "no track points with a time"),
         ('<gpx><trk><trkseg><trkpt lat="north" lon="2"/></trkseg></trk></gpx>', "not valid GPX"),
+        ("<gpx><trk></gpx>", "not valid XML .*line 1"),
         ("<fcd-export/>", "no vehicle"),
         ("$GPGGA,120000,,,,,0,00\n" * 3, "no whole .* sentence with a valid fix"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_refusals(read, content, message):
     with pytest.raises(InputError, match=message):
@@ -107,6 +140,7 @@ def test_a_folder_of_several_formats_is_one_drivers(tmp_path, trip):
         "map.png": "",
         "README.txt": "Hello",
         "._a.gpx": "",
+        "planned.gpx": '<gpx><rte><rtept lat="1" lon="2"/></rte></gpx>',
     }
     for name, text in files.items():
         (folder / name).write_text(text)

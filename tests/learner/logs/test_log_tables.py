@@ -35,6 +35,10 @@ def text_of(columns, separator=",", above="", below_header="", end=""):
         "%H:%M:%S",
         "%H:%M:%S:000",
         "%H%M%S.00",
+        "%Y%m%d%H%M%S",
+        "%Y%m%dT%H%M%SZ",
+        "%Y-%m-%d_%H-%M-%S",
+        "%Y:%m:%d %H:%M:%S",
     ],
 )
 def test_clock_times_and_dates(read, trip, assert_same, form):
@@ -43,7 +47,8 @@ def test_clock_times_and_dates(read, trip, assert_same, form):
 
 
 @pytest.mark.parametrize(
-    ("start", "factor"), [(0, 1), (0, 1e3), (1.7e9, 1), (1.7e9, 1e3), (1.7e9, 1e9), (3.9e9, 1 / 86400)]
+    ("start", "factor"),
+    [(0, 1), (0, 1e3), (1.7e9, 1), (1.7e9, 1e3), (1.7e9, 1e9), (3.9e9, 1 / 86400), (4e4, 1 / 86400)],
 )
 def test_counted_times_get_the_unit_that_their_size_or_the_positions_show(read, trip, assert_same, start, factor):
     drive = trip()
@@ -145,8 +150,34 @@ def gis(drive):
     )
 
 
+def with_a_summary_and_a_footer(drive):
+    columns = {"Hour": stamps(drive, "%H"), "Minute": stamps(drive, "%M"), "Second": stamps(drive, "%S")}
+    columns |= {
+        "gpslat": drive.lat,
+        "gpslon": drive.lon,
+        "Speed": [*drive.speed[:9] * 3.6, "#DIV/0!", *drive.speed[10:] * 3.6],
+    }
+    return text_of(columns | {"Course": drive.bearing}, above="Date,Speed\n2024-02-29,43\n\n", end="Made by App 3.1\n")
+
+
+def with_ranges_in_its_header(drive):
+    columns = {'"Utc"|"ms"|0|0|1': 1.7e12 + drive.t * 1000, '"Speed"|"MPH"|0.0|150.0|10': drive.speed * 2.23694}
+    columns |= {'"Latitude"|"Degrees"|-180|180|10': drive.lat, '"Longitude"|"Degrees"|-180|180|10': drive.lon}
+    return text_of(columns | {'"Heading"|"Degrees"|0|360|10': drive.bearing})
+
+
+def aligned(drive):
+    columns = {"Time (h)": drive.t / 3600, "X (yd)": drive.x / 0.9144, "Y": drive.y / 0.9144, "Lat": drive.t / 99}
+    columns |= {"Long": drive.t / 99, "Speed [km/h]": drive.speed * 3.6, "Yaw": drive.heading}
+    return text_of(columns, "  ", below_header="h yd - G G km/h rad\n")
+
+
 @pytest.mark.parametrize(
-    "saved", [lap_timer, with_remarks_and_held_fixes, gps_logger, continental, simulator, game, gis]
+    "saved",
+    [
+        *(lap_timer, with_remarks_and_held_fixes, gps_logger, continental, simulator, game, gis),
+        *(with_a_summary_and_a_footer, with_ranges_in_its_header, aligned),
+    ],
 )
 def test_tables_as_apps_and_people_save_them(read, trip, assert_same, saved):
     assert_same(read(saved(trip())), trip(), ("t", "x", "y", "speed", "heading"))
@@ -192,6 +223,20 @@ def test_many_vehicles_in_one_file(read, trip, assert_same):
     assert [each.driver for each in read({"who": [*drives] * 120} | columns, columns={"driver": "who"})] == ["a", "b"]
 
 
+@pytest.mark.parametrize(("ahead_m", "later_s"), [(-10, 0), (20, 0), (40, 0.5)])
+def test_unnamed_vehicles_in_convoy_are_not_taken_for_one(read, trip, ahead_m, later_s):
+    drive = trip()
+    pairs = {"time": (drive.t, drive.t + later_s), "x": (drive.x, drive.x + ahead_m), "y": (drive.y, drive.y)}
+    with pytest.raises(InputError, match=r"several vehicles.* --column driver=NAME"):
+        read({name: np.ravel(pair, "F") for name, pair in pairs.items()})
+
+
+def test_one_vehicle_under_a_clock_of_whole_seconds_is_one(read, trip):
+    drive, errors = trip(np.arange(1200) / 10), np.random.default_rng(0).normal(0, 2, (2, 1200))
+    (track,) = read({"time": drive.t // 1, "x": drive.x + errors[0], "y": drive.y + errors[1]})
+    assert track.travelled()[-1] == pytest.approx(np.trapezoid(trip().speed), rel=0.02)
+
+
 def test_a_drive_across_a_continent_keeps_its_length(read):
     t = np.arange(0, 200_000, 10)
     (track,) = read({"time (s)": t, "lat": t * 0, "lon": (150 + t * 25 / 111_319.49 + 180) % 360 - 180})
@@ -210,6 +255,7 @@ def test_a_drive_across_a_continent_keeps_its_length(read):
             "--unit latitude=",
             {"units": {"latitude": "e7"}},
         ),
+        (lambda d: {"Time": d.t / 86400, "m/s": d.speed}, "--unit t=days", {"units": {"t": "days"}}),
         (lambda d: {"aika": d.t, "m/s": d.speed}, "--column t=NAME", {"columns": {"t": "Aika"}}),
         (
             lambda d: {"t": d.t, "speed": d.t, "Speed": d.speed},
@@ -237,8 +283,12 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(read, trip
         ("t,speed\n0,1\n1,2\n", {"units": {"sped": "mph"}}, "nearest valid one is 'speed'"),
         ("t,speed\n0,1\n1,2\n", {"units": {"speed": "mach"}}, "no unit of speed, which takes km/h"),
         ("t,speed\n0,1\n1,2\n", {"columns": {"driver": "who"}}, "no column 'who'"),
+        ("time,rpm,mph\n0,900,30\n1,900,30\ntime,mph,rpm\n2,30,90\n", {}, "line 4.* another header"),
+        ("time,mph\n1.7E+12,1\n1.7E+12,2\n1.7E+12,3\n", {}, "all its rows have one time"),
+        ("time,lat,lon\n" + "".join(f"{n},0.84,{0.2 + n / 4e5}\n" for n in range(99)), {}, "hardly move"),
+        ("time,x (px),y (px)\n0,0,0\n1,30,0\n2,60,0\n", {}, "no column for a speed or a position"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_other_refusals_name_their_cause(read, content, options, message):
     with pytest.raises(InputError, match=message):
