@@ -6,29 +6,20 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import waiting
 from safsim.federate import Federate, Rti
 
 WAIT_S = 60
 START_S = 400  # the first exercise also compiles the kernels
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def until():
-    """Asks a condition again and again, and gives its first true value."""
-
-    def until(condition, seconds=90):
-        deadline, pause_s = time.monotonic() + seconds, 0.01
-        while not (found := condition()):
-            assert time.monotonic() < deadline, f"it did not happen in {seconds} s"
-            time.sleep(pause_s := min(2 * pause_s, 0.1))
-        return found
-
-    return until
+    return waiting.until
 
 
 class Federation:

@@ -21,6 +21,7 @@ from safsim.protocol.errors import SafsimError
 from safsim.protocol.recording import Recording
 from safsim.protocol.records import PARKED, state_digest
 from safsim.scenarios import Scenario, load_scenario
+from waiting import until
 
 SAFSIM = [sys.executable, "-P", "-c", "from safsim.federate.cli.main import main; main()"]
 DOCS = Path(__file__).parents[2] / "docs"
@@ -42,7 +43,7 @@ def is_running(pid):
 
 
 @pytest.fixture
-def under_way(tmp_path, until):
+def under_way(tmp_path):
     """A real-time exercise that has observations on disk, and its processes' ids by role."""
     path = tmp_path / "a.mcap"
     command = [*SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json", "--no-browser"]
@@ -55,7 +56,7 @@ def under_way(tmp_path, until):
 
     with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
         try:
-            until(has_recorded, 400)
+            until(has_recorded)
             children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
             roles = {Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]: int(pid) for pid in children}
             assert set(roles) == {"rti", "saf", "station", "recorder", "console", "learner"}
@@ -234,7 +235,7 @@ def test_ctrl_c_ends_every_process_with_the_recording_whole(under_way):
 
 
 @linux_only
-def test_a_killed_launcher_leaves_no_orphan(under_way, until):
+def test_a_killed_launcher_leaves_no_orphan(under_way):
     launcher, roles, path = under_way
     launcher.kill()
     until(lambda: not any(map(is_running, roles.values())), 30)
@@ -251,7 +252,7 @@ def test_a_killed_rti_is_one_error_with_the_recording_whole(under_way):
 
 
 @linux_only
-def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way, until):
+def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
     launcher, roles, path = under_way
     os.kill(roles["saf"], signal.SIGKILL)
     assert any("saf-1 fell silent and was evicted" in line for line in launcher.stderr)
@@ -264,7 +265,7 @@ def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way, until):
 
 
 @linux_only
-def test_a_real_time_run_opens_its_console_with_no_token_on_the_command_line(start, until, tmp_path):
+def test_a_real_time_run_opens_its_console_with_no_token_on_the_command_line(start, tmp_path):
     (opener := tmp_path / "opener").write_text('#!/bin/sh\necho "$1" >> opened\n')
     opener.chmod(0o755)
     options, env = ["city", "--vehicles", 1, "--duration", 600], os.environ | {"BROWSER": str(opener)}

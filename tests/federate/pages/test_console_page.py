@@ -17,6 +17,7 @@ from safsim.protocol.messages import Operator, Start, Transfer
 from safsim.protocol.recording import Recording
 from safsim.protocol.records import BY_OPERATOR, PARKED
 from safsim.scenarios.scenario import dis_type_code
+from waiting import until
 
 MARKUP = '<img src=x onerror="alert(1)">'
 TOWN = """
@@ -35,8 +36,7 @@ def seconds_in(text):
 
 
 class Console:
-    def __init__(self, command, browser, until):
-        self._until = until
+    def __init__(self, command, browser):
         self.command, self.page = command, browser.open(command.page_url("console"), width=1200, height=720)
         expect(self.page.locator("#state")).to_have_text(re.compile("Running|Replaying|Paused"), timeout=400_000)
 
@@ -93,14 +93,14 @@ class Console:
             self.page.wait_for_timeout(400)
             return before == places() and before
 
-        return self._until(settled)
+        return until(settled)
 
 
 @pytest.fixture
-def town(start, browser, until, tmp_path):
+def town(start, browser, tmp_path):
     def run(*options, name="town", count=4, more="", **settings):
         (tmp_path / "town.toml").write_text(TOWN.format(name=name, count=count, more=more))
-        return Console(start("run", "town.toml", "--no-browser", *options, **settings), browser, until)
+        return Console(start("run", "town.toml", "--no-browser", *options, **settings), browser)
 
     return run
 
@@ -112,14 +112,14 @@ def common_town(start_for_module, tmp_path_factory):
 
 
 @pytest.fixture
-def console(common_town, browser, until):
+def console(common_town, browser):
     """A new page on one running exercise, for tests that leave it with its four vehicles."""
-    yield Console(common_town, browser, until)
+    yield Console(common_town, browser)
     with Federate(common_town.address, "instructor") as instructor:
         assert instructor.ask(Start()).done
 
 
-def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, until, tmp_path):
+def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, tmp_path):
     console = town("--record", "drive.mcap")
     connections = []
     console.page.on("websocket", connections.append)
@@ -152,7 +152,7 @@ def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, until, tmp
     assert (event["kind"], event["text"].decode()) == (BOOKMARK, "före")
 
 
-def test_an_agent_file_is_injected_routed_and_removed(town, until, tmp_path):
+def test_an_agent_file_is_injected_routed_and_removed(town, tmp_path):
     console, agent = town(count=0), json.loads(doctrine_agent().to_json()) | {"name": "Zoë"}
     refused = {
         "wide.json": (json.dumps(agent).encode("utf-16"), "not UTF-8 text"),
@@ -194,7 +194,7 @@ def test_an_agent_file_is_injected_routed_and_removed(town, until, tmp_path):
     expect(console["#inspector"]).to_be_hidden()
 
 
-def test_a_convoy_takes_orders(town, until):
+def test_a_convoy_takes_orders(town):
     console = town(count=0, more="convoys = [{ name = 'alpha', count = 2, interval = 8, route = [[20, -2]] }]")
     card = console["#convoys .card"]
 
@@ -243,7 +243,7 @@ class Outsider(Federate):
         return [MARKUP]
 
 
-def test_outside_entities_and_events_show_live_and_in_review(town, federation, start, browser, until):
+def test_outside_entities_and_events_show_live_and_in_review(town, federation, start, browser):
     console = town("--record", "drive.mcap", count=1)
     federation.start(outsider := Outsider(console.command.address, "outsider"))
     expect(console["#legend-entries"]).to_contain_text("Outside entities2")
@@ -264,7 +264,7 @@ def test_outside_entities_and_events_show_live_and_in_review(town, federation, s
     console.confirm("#stop")
     console.command.wait()
 
-    review = Console(start("replay", "drive.mcap", "--no-browser", "--speed", 0, "--hold"), browser, until)
+    review = Console(start("replay", "drive.mcap", "--no-browser", "--speed", 0, "--hold"), browser)
     expect(review["#state"]).to_have_text("Paused")
     expect(review["#events button"]).to_have_count(4)
     review["#events button"].filter(has_text="Fire").click()
@@ -306,7 +306,7 @@ def test_markup_in_names_stays_text(town, federation, tmp_path):
     assert console["img"].count() == 1 and MARKUP in console.page.title()
 
 
-def test_the_map_is_explored_and_an_entity_inspected(console, until):
+def test_the_map_is_explored_and_an_entity_inspected(console):
     expect(console["#legend"]).to_contain_text("4 entities")
     expect(console[".federate"].filter(has_text="saf-1")).to_contain_text(re.compile(r"4 entities · lag \d+\.\d s"))
     until(lambda: max((each["speed"] for each in console.shown().values()), default=0) > 5)
@@ -363,11 +363,18 @@ class Cabin(Federate):
         self.publish(ENTITIES, self.held.states if self.held else np.zeros(0, ENTITIES.dtype))
 
 
-def test_a_vehicle_is_taken_over_and_handed_back(console, federation, until):
+def test_a_vehicle_is_taken_over_and_handed_back(console, federation):
     entity = until(lambda: min(console.shown(), default=0))
     console.find(entity)
     expect(console["#take-over"]).to_be_disabled()
-    federation.start(cabin := Cabin(console.command.address, "cabin"))
+    cabin, before, after = (Cabin(console.command.address, name) for name in ("cabin", "before", "after"))
+    before.operators = after.operators = ()
+    federation.start(before)
+    expect(console["#station"]).to_have_value("before")
+    federation.start(cabin)
+    console["#station"].select_option("cabin")
+    federation.start(after)  # which must not change the choice
+    expect(console["#station option"]).to_have_count(3)
     console["#take-over"].click()
     expect(console["#selected-facts"]).to_have_text(f"Entity {entity} · driven at cabin")
     expect(console["#selected-name"]).to_have_text(MARKUP)

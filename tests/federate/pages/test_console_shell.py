@@ -9,6 +9,7 @@ import pytest
 from safsim.entities import doctrine_agent, load_agent
 from safsim.protocol.classes import EVENTS
 from safsim.protocol.recording import Recording
+from waiting import until
 
 TOWN = """
 version = 1
@@ -27,7 +28,7 @@ operators = [{ name = "anna", route = [[0, 0], [20000, 0]] }]
 
 
 @pytest.fixture
-def exercise(start, safsim, until, tmp_path):
+def exercise(start, safsim, tmp_path):
     for name, text in {"town.toml": TOWN, "road.toml": ROAD}.items():
         (tmp_path / name).write_text(text)
 
@@ -38,11 +39,11 @@ def exercise(start, safsim, until, tmp_path):
             done = safsim(*words, "--join", command.address, cwd=tmp_path, fails=fails)
             return done.stderr if fails else json.loads(done.stdout) if "--json" in words else done.stdout
 
-        def status_when(condition, *words, **patience):
-            return until(lambda: condition(status := shell("status", "--json", *words)) and status, **patience)
+        def status_when(condition, *words):
+            return until(lambda: condition(status := shell("status", "--json", *words)) and status)
 
         command.page_url("console")
-        status_when(lambda status: status["state"] == "running", seconds=400)
+        status_when(lambda status: status["state"] == "running")
         return command, shell, status_when
 
     return run
@@ -117,8 +118,8 @@ def test_a_vehicle_is_taken_over_and_handed_back_and_the_replay_of_that_is_sough
 def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, safsim):
     command = start("run", "city", "--lockstep", "--vehicles", 3, "--duration", 2_000_000)
     join = "--join", command.address
-    while len((status := json.loads(safsim("status", "--entities", "--json", *join).stdout))["entities"]) != 3:
-        assert command.process.poll() is None
+    until(lambda: len(json.loads(safsim("status", "--entities", "--json", *join).stdout)["entities"]) == 3)
+    status = json.loads(safsim("status", "--json", *join).stdout)
     assert [each["name"] for each in status["federates"]] == ["saf-1"] and "http" not in command.stderr
     safsim("control", "freeze", *join)
     assert "start it first" in safsim("status", "--entities", *join, fails=True).stderr

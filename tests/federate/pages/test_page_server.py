@@ -26,6 +26,7 @@ from safsim.protocol.records import ENTITY_STATE
 from safsim.scenarios import load_scenario
 from safsim.scenarios.network import build_network
 from safsim.scenarios.scenario import dis_type_code
+from waiting import until
 
 WAIT_S = 60
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
@@ -197,7 +198,7 @@ def test_a_slow_page_misses_old_state_but_no_event(server):
     assert states == sorted(states) and states[-1] == 99 and len(states) < 50
 
 
-def test_a_page_that_is_closed_while_it_reads_nothing_gives_up_its_place(server, until):
+def test_a_page_that_is_closed_while_it_reads_nothing_gives_up_its_place(server):
     with socket.create_connection((server.place.hostname, server.place.port)) as link:
         headers = "".join(f"{name}: {value}\r\n" for name, value in (UPGRADE | {"Host": server.place.netloc}).items())
         link.sendall(f"GET /socket?{server.place.query} HTTP/1.1\r\n{headers}\r\n".encode())

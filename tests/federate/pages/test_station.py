@@ -16,6 +16,7 @@ from safsim.protocol.events import INPUT_DEVICE, is_driven
 from safsim.protocol.messages import Freeze, Reset, Start, Transfer
 from safsim.protocol.observation import GREEN
 from safsim.protocol.recording import Recording
+from waiting import until
 
 PATIENCE_S = 60
 SMALL = {"width": 480, "height": 320}  # a software renderer's work goes by the pixel
@@ -251,12 +252,10 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
     assert log["speed"][is_driven(log)].max() > 3.5 and np.diff(log["speed"])[is_driven(log)[:-1]].min() > -0.04
 
 
-def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(
-    station, start, safsim, browser, until, tmp_path
-):
+def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, safsim, browser, tmp_path):
     (tmp_path / "ring.toml").write_text("duration = 900\n[map.grid]\nsize = [2, 2]\nblock = 200\n")
     exercise = start("run", "ring.toml", "--no-browser", "--record", "both.mcap")
-    until((tmp_path / "both.mcap").exists, seconds=400)  # a station that came before the recorder would record too
+    until((tmp_path / "both.mcap").exists)  # a station that came before the recorder would record too
     refused = station(None, "--join", exercise.address, "--vehicle", "tracked", "--record", "no.mcap")
     joined = [station(None, "--join", exercise.address, "--driver", name) for name in ("Anna", "=Ben")]
     pages = [browser.open(each.page_url("station"), **SMALL) for each in joined]
