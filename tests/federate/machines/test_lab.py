@@ -12,6 +12,7 @@ import numpy as np
 from safsim.entities import doctrine_agent
 from safsim.protocol.errors import SafsimError
 from safsim.protocol.recording import Recording
+from waiting import until
 
 SCENARIO = """
 duration = 600
@@ -30,7 +31,6 @@ CENSUS = """
 import json, sys
 from safsim.federate import ENTITIES, Federate
 from safsim.protocol.records import REMOVED
-from waiting import until
 
 class Census(Federate):
     subscribes, exact_states, owners = [ENTITIES], True, {}
