@@ -39,13 +39,16 @@ class Duties:
             try:
                 taker = self._taker(transfer)
                 self._custody.give(self._hooks.release(transfer.entity), taker, step + 1, transfer.request)
+            except NotOwned:  # in the same words from everyone, as any of them may be the one passed on
+                owner = "SAF drives" if transfer.to else "station holds"
+                self._answer(transfer.request, step, NotOwned(f"no {owner} an entity {transfer.entity}"))
             except SafsimError as refusal:
                 self._answer(transfer.request, step, refusal)
 
     def _taker(self, transfer: Transfer) -> int:
         members = self._session.members
         if transfer.to is None and self._hooks.rank is not None:
-            raise NotOwned(f"no station holds an entity {transfer.entity}")
+            raise NotOwned
         named = (member.id for member in members.values() if member.name == transfer.to)
         if (taker := next(named, None) if transfer.to else members[self._id].heir) is None:
             raise SafsimError(f"there is no {transfer.to or 'SAF'} to take it over")

@@ -12,7 +12,7 @@ from ...protocol.documents import validate
 from ...protocol.errors import InputError, SafsimError
 from ...protocol.records import NONE, REMOVED
 from ...protocol.tables import NEXT_IN_LINE
-from ...scenarios.maps.layout import blaming
+from ...scenarios.maps.layout import MapError, blaming
 from ...scenarios.routes import LEAVE, ROAM
 from ...scenarios.scenario import ConvoyOrder, Scenario
 from .commands import FIRST_CREATED_ID, LAST_CREATED_ID, Command, Create, Order, Remove, Route
@@ -148,7 +148,7 @@ class Fleet(Garage):
                 self._send_to_gates(self._waiting(group), group)
 
     def command(self, command: Command) -> None:
-        """Checks a command now, and applies it in its step. Raises InputError if it is bad."""
+        """Checks a command now, and applies it in its step. Raises SafsimError if it is bad."""
         if isinstance(command, Create):
             apply = self._prepare_create(command)
         elif isinstance(command, Remove):
@@ -308,8 +308,10 @@ class Fleet(Garage):
             cause = f"this exercise's junctions are laid out for {', '.join(self._types)}, not {command.vehicle!r}"
             raise InputError("create", cause)
         crew, roster = self._crew(CREATED, command.agent, command.vehicle, command.observed), self._roster
-        with blaming("create"):
+        try:
             start = roster.routes.add_route([command.near], "near") if command.near else roster.spot(command.id)
+        except MapError as error:
+            raise SafsimError(str(error)) from None
         self._created_ids.add(command.id)
 
         def apply() -> None:

@@ -8,6 +8,7 @@ from ...protocol.messages import Acknowledge, Command, Create, Query, Remove, Ro
 from .members import Members, Seat
 
 WAITING_LIMIT = 1024
+_NOBODY = {"seek": "the exercise has no replay", "learn": "the exercise has no live learner"}
 
 
 @dataclass
@@ -92,7 +93,7 @@ class Commands:
                 return order.refuse(f"no federate named {command.to} can take an entity over")
             order.unanswered.remove(taker)
         if not order.unanswered:
-            return order.refuse(f"no federate obeys {command.kind}")
+            return order.refuse(_NOBODY.get(command.kind, f"no federate obeys {command.kind}"))
         ticket = next(self._create_tickets if isinstance(command, Create) else self._tickets)
         self._sent[ticket] = order
         for seat in order.unanswered:

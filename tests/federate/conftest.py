@@ -10,16 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import waiting
 from safsim.federate import Federate, Rti
 
 WAIT_S = 60
 START_S = 400  # the first exercise also compiles the kernels
-
-
-@pytest.fixture
-def until():
-    return waiting.until
 
 
 class Federation:

@@ -17,6 +17,7 @@ from safsim.protocol.classes import Handover
 from safsim.protocol.errors import SafsimError
 from safsim.protocol.records import REMOVED, state_digest
 from safsim.scenarios import load_scenario
+from waiting import until
 
 SAF = """
     import sys
@@ -200,7 +201,7 @@ def test_a_saf_that_wakes_owns_nothing_until_it_is_given_a_region(federation, ex
 
 
 @posix_only
-def test_two_safs_that_are_lost_together_lose_no_vehicle(federation, until):
+def test_two_safs_that_are_lost_together_lose_no_vehicle(federation):
     vehicles = 5000  # so many that a SAF hears only some of another's
     scenario = load_scenario("city", vehicles=vehicles).to_json()
     address = federation.open(scenario=scenario, expect=["saf-1", "saf-2", "saf-3"], silence_s=2.0)

@@ -9,7 +9,7 @@ from safsim.entities.traffic import FIRST_CREATED_ID, Create, Exercise, Fleet, O
 from safsim.federate.transport.reflection import ReckonedEntities
 from safsim.protocol.classes import Batch
 from safsim.protocol.dead_reckoning import Sender
-from safsim.protocol.errors import InputError
+from safsim.protocol.errors import InputError, SafsimError
 from safsim.protocol.observation import COLUMNS
 from safsim.protocol.records import ENTITY_STATE, REMOVED, state_digest
 from safsim.scenarios import Scenario, load_scenario
@@ -203,7 +203,7 @@ def test_an_agent_is_injected_and_removed_at_the_stated_steps(run):
     ],
 )
 def test_a_bad_command_is_refused_with_the_cause(run, command, message):
-    with pytest.raises(InputError, match=re.escape(message)):
+    with pytest.raises(SafsimError, match=re.escape(message)):
         run(map=STRAIGHT).exercise.command(command)
 
 
