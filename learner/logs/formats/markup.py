@@ -5,6 +5,7 @@ any XML library makes, would take several times as long as all the rest of an im
 """
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..options import Importing
 from ..tables.header import NotALog, Table, table_of
 from .delimited import scan_cells
 
-_TAIL_BYTES = 2**16
+_BLOCK_BYTES = 2**16
 _TAG = pl.col("tag")  # from after a "<" to before the next, so with the text that follows the tag
 _HIDING, _SHOWING = r"^!(?:--|\[CDATA\[)", r"(?:--|\]\])>"
 
@@ -44,26 +45,31 @@ def _tags(path: Path, root: str, wanted: str, **columns: pl.Expr) -> pl.DataFram
     """Columns for the tags whose name matches a pattern, in order, without those in comments or quoted text."""
     hides = pl.when(_TAG.str.contains(_SHOWING)).then(False).when(_TAG.str.contains(_HIDING)).then(True)
     tags = scan_cells(path, "<", "\x00", ["tag"], 0, None)
-    tags = tags.filter(_TAG.str.contains(rf"^(?:{wanted})[\s/>]|{_HIDING}|{_SHOWING}")).select(hides=hides, **columns)
+    tags = tags.filter(_TAG.str.contains(f"{_named(wanted)}|{_HIDING}|{_SHOWING}")).select(hides=hides, **columns)
     with path.open("rb") as file, ThreadPoolExecutor(1) as reader:
-        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        file.seek(max(file.seek(0, os.SEEK_END) - _BLOCK_BYTES, 0))
         if root.encode() not in file.read():  # known at once, however long the file
             raise InputError(path, f"the file is cut short: it does not end with </{root}>")
         file.seek(0)
         found = reader.submit(tags.collect, engine="streaming")
         try:
-            expat.ParserCreate().ParseFile(file)
+            checker = expat.ParserCreate("iso-8859-1")  # so that no byte in a point's name is a fault
+            while block := file.read(_BLOCK_BYTES):
+                checker.Parse(block)
+            checker.Parse(b"", True)
         except expat.ExpatError as error:
             raise _invalid(path, error) from None
     return found.result().filter(~pl.col("hides").forward_fill().shift().fill_null(False)).drop("hides")
 
 
-def _is(name: str) -> pl.Expr:
-    return _TAG.str.contains(rf"^(?:{name})[\s/>]")
+def _named(names: str) -> str:
+    """A pattern for the tags that open these elements, or with "/" close them, in any namespace."""
+    prefixed = (re.sub("^/?", lambda slash: slash[0] + r"(?:[\w.-]+:)?", name) for name in names.split("|"))
+    return rf"^(?:{'|'.join(prefixed)})[\s/>]"
 
 
 def _attribute(name: str) -> pl.Expr:
-    return _TAG.str.extract(rf"""\s{name}\s*=\s*["']\s*([^"']*[^"'\s])""")
+    return _TAG.str.extract(rf"""\s{name}\s*=\s*["']\s*([^"'\s]*)""")
 
 
 def _number(text: pl.Expr) -> pl.Expr:
@@ -73,12 +79,12 @@ def _number(text: pl.Expr) -> pl.Expr:
 def read_gpx(path: Path, importing: Importing) -> Table:
     """Each track is a run. Its segments are joined, as the times show where there are gaps."""
     names = {"trk": "trk", "trkpt": "trkpt", "end": "/trkpt|wpt|rtept", "time": "time", "fix": "fix"}
-    names["speed"] = r"(?:[\w.-]+:)?(?i:speed)"  # GPX 1.1 has none of its own, so apps put it among the extensions
+    names["speed"] = "(?i:speed)"  # GPX 1.1 has none of its own, so apps put it among the extensions
     tags = _tags(
         path,
         "gpx",
         "|".join(names.values()),
-        **{kind: _is(pattern) for kind, pattern in names.items()},
+        **{kind: _TAG.str.contains(_named(pattern)) for kind, pattern in names.items()},
         latitude=_number(_attribute("lat")),
         longitude=_number(_attribute("lon")),
         text=_TAG.str.slice(_TAG.str.find(">", literal=True) + 1).str.strip_chars(),
@@ -101,6 +107,9 @@ def read_gpx(path: Path, importing: Importing) -> Table:
     ).filter(child("fix").ne_missing("none"))
     if not points["time"].count():
         raise NotALog(path, "has no track points with a time; it may be a planned route, and not a recorded drive")
+    usual = points["time"].str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", strict=False, cache=False)
+    if usual.count() == points["time"].count():  # it is several times as quick as a clock of any form
+        points = points.drop("time").with_columns((usual.dt.epoch("us") / 1e6).alias("time (s)"))
     return table_of(path, "GPX", points.select(column for column in points if column.count()), importing, "point")
 
 
@@ -111,7 +120,7 @@ def read_floating_cars(path: Path, importing: Importing) -> Table:
         path,
         "fcd-export",
         "timestep|vehicle",
-        is_vehicle=_is("vehicle"),
+        is_vehicle=_TAG.str.contains(_named("vehicle")),
         vehicle=_attribute("id").cast(pl.Categorical),
         **{"time (s)": _attribute("time")},
         **{name: _number(_attribute(attribute)) for name, attribute in numbers.items()},

@@ -1,4 +1,6 @@
+import re
 from datetime import UTC, datetime, timedelta
+from xml.etree import ElementTree
 
 import numpy as np
 import pynmea2
@@ -28,6 +30,7 @@ def nmea(drive, kinds):
             "GGA": (time, *place, "1", "08", "1.0", "500", "M", "30", "M", "", ""),
             "RMC": (time, "A", *place, f"{speed * 3600 / 1852:.3f}", f"{bearing:.1f}", date, "", ""),
             "GLL": (*place, time, "A"),
+            "GNS": (time, *place, "AAN", "08", "1.0", "500", "30", "", ""),
             "GSA": ("A", "3", *[""] * 15),
         }
         lines += [f"{getattr(pynmea2, kind)('GN', kind, fields[kind])}\r\n" for kind in kinds]
@@ -76,6 +79,15 @@ def test_gpx_reads_the_same_however_its_xml_is_written(read, trip, assert_same, 
     assert "spikes" not in read.told
 
 
+def test_gpx_with_a_prefix_on_every_element(read, trip, assert_same):
+    text = gpx(trip(), "<speed>{}</speed>").replace("xmlns:a", "xmlns")
+    assert_same(read(ElementTree.tostring(ElementTree.fromstring(text))), trip())
+
+
+def test_a_gpx_name_in_another_encoding_does_no_harm(read, trip, assert_same):
+    assert_same(read(gpx(trip(), "<speed>{}</speed><name>Café</name>").encode("cp1252")), trip())
+
+
 def test_each_gpx_track_is_a_run(read, trip, assert_same):
     text = gpx(trip(), "<speed>{}</speed>")
     first, second = read(text.replace("</gpx>", text[text.index("<trk>") :]))
@@ -83,10 +95,21 @@ def test_each_gpx_track_is_a_run(read, trip, assert_same):
     assert_same([second], trip())
 
 
-@pytest.mark.parametrize("kinds", [["RMC"], ["GGA", "GSA", "RMC"], ["GGA"], ["GLL"]], ids=" ".join)
+@pytest.mark.parametrize("kinds", [["RMC"], ["GGA", "GSA", "RMC"], ["GGA"], ["GLL"], ["GNS"]], ids=" ".join)
 def test_nmea_that_pynmea2_wrote(read, trip, assert_same, kinds):
     columns = ("t", "x", "y", *(("speed", "heading") if "RMC" in kinds else ()))
     assert_same(read(nmea(trip(), kinds)), trip(), columns)
+
+
+@pytest.mark.parametrize("between", [b"", b"\r", b"\r\n\xb5b\x00$\x00*\xff", b",1700000000\n"], ids=range(4))
+def test_nmea_with_anything_between_its_sentences(read, trip, assert_same, between):
+    assert_same(read(nmea(trip(), ["RMC"]).encode().replace(b"\r\n", between)), trip())
+
+
+def test_nmea_without_checksums(read, trip, assert_same):
+    assert_same(read("*** Log ***\n" + re.sub(r"\*..", "", nmea(trip(), ["GLL"]))), trip(), ("t", "x", "y"))
+    with pytest.raises(InputError, match="sentence with a valid fix"):
+        read(re.sub(r"\*..", "", nmea(trip(), ["GNS"])).replace("AAN", "NNN"))
 
 
 def test_nmea_sentences_that_are_damaged_or_have_no_fix_are_left_out(read, trip):
