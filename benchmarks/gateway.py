@@ -69,11 +69,12 @@ def rate_of(work: Callable[[], object]) -> float:
 
 def compare_codecs() -> None:
     states, sent = traffic()
-    data, packed = codec.encode(sent).tobytes(), codec.pack(codec.to_datagrams(sent))
+    data, datagrams = codec.encode(sent).tobytes(), codec.to_datagrams(sent)
+    packed = codec.pack(datagrams)
     peer = subprocess.run([OPENDIS, "-c", OPENDIS_RATES, str(REPEATS)], input=data, stdout=subprocess.PIPE, check=True)
     their_decoding, their_encoding = map(float, peer.stdout.split())
 
-    def decode() -> np.ndarray:
+    def decode(packed: bytes = packed) -> np.ndarray:
         return codec.split(packed).decode(pdus.STATE)
 
     def onto_map() -> np.ndarray:
@@ -84,7 +85,8 @@ def compare_codecs() -> None:
     print(f"Entity States a second of CPU time, in batches of {ENTITY_COUNT:,}, the best of several runs")
     print(f"{'':46}{'safsim':>12}{'opendis':>10}{'times':>7}")
     for name, work, theirs in (
-        ("datagrams to fields", decode, their_decoding),
+        ("datagrams to fields, from a list as opendis's", lambda: decode(codec.pack(datagrams)), their_decoding),
+        ("the same, packed as the gateway reads them", decode, their_decoding),
         ("fields to bytes", lambda: codec.encode(sent).tobytes(), their_encoding),
     ):
         ours = rate_of(work)

@@ -16,10 +16,13 @@ def _checked_pattern(text: str) -> str:
 
 
 def _checked_entity(text: str) -> str:
+    text = text.strip()
     if text.count(":") == 2 and "*" not in text:
         return _checked_pattern(text)
     if "*" in text or not (text.isascii() and 1 <= len(text) <= 11):
-        raise ValueError(f"{text!r} is neither one entity, such as 1:3001:105, nor a marking of up to 11 characters")
+        raise ValueError(
+            f"{text!r} is neither one entity, such as 1:3001:105, nor a marking of 1 to 11 ASCII characters"
+        )
     return text
 
 

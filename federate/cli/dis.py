@@ -23,12 +23,21 @@ def gateway(
     port: Annotated[int | None, _option("N", "The UDP port; 3000 by default.")] = None,
     send_port: Annotated[int | None, _option("N", "Another port to send to; on loopback, the next one.")] = None,
     interface: Annotated[str | None, _option("IP", "This machine's address on the DIS network.")] = None,
+    ttl: Annotated[int | None, _option("N", "How many routers multicast may pass; 1 by default.")] = None,
     exercise: Annotated[int | None, _option("N", "The DIS exercise number; 1 by default.")] = None,
     site: Annotated[int | None, _option("N", "Our site number.")] = None,
     application: Annotated[int | None, _option("N", "Our application number.")] = None,
     version: Annotated[int | None, _option("N", "The version to send: 5, 6 or 7.")] = None,
+    timestamps: Annotated[str | None, _option("KIND", "relative, or absolute with a synchronised clock.")] = None,
+    bundle: Annotated[bool | None, typer.Option("--bundle/--no-bundle", help="Send several PDUs a datagram.")] = None,
+    position_threshold: Annotated[float | None, _option("M", "A receiver's greatest error; 1 by default.")] = None,
+    orientation_threshold: Annotated[float | None, _option("DEGREES", "Likewise; 3 by default.")] = None,
+    heartbeat: Annotated[float | None, _option("S", "Send each entity at least so often; 5 by default.")] = None,
     send: Annotated[bool | None, typer.Option("--send/--no-send", help="Send our entities.")] = None,
     receive: Annotated[bool | None, typer.Option("--receive/--no-receive", help="Bring in outside ones.")] = None,
+    kinds: Annotated[list[str] | None, _option("KIND", "Bring in this kind, such as platform; repeat it.")] = None,
+    domains: Annotated[list[str] | None, _option("DOMAIN", "Bring in this domain, such as land; repeat it.")] = None,
+    radius: Annotated[float | None, _option("M", "Drop entities that are further from the origin.")] = None,
     only: Annotated[list[str] | None, _option("S:A:E", "Bring in only these, such as 1:3001:*.")] = None,
     ignore: Annotated[list[str] | None, _option("S:A:E", "Leave these out.")] = None,
     timeout: Annotated[float | None, _option("S", "Drop an outside entity that is silent for so long.")] = None,
@@ -44,9 +53,12 @@ def gateway(
     from ...scenarios.dis import Dis
 
     given = {
-        **{"address": address, "port": port, "send_port": send_port, "interface": interface, "exercise": exercise},
-        **{"site": site, "application": application, "version": version, "send": send, "receive": receive},
-        **{"only": only, "ignore": ignore, "timeout": timeout, "operators": operator and _by_name(operator)},
+        **{"address": address, "port": port, "send_port": send_port, "interface": interface, "ttl": ttl},
+        **{"exercise": exercise, "site": site, "application": application, "send": send, "receive": receive},
+        **{"version": version, "timestamps": timestamps, "bundle": bundle, "heartbeat": heartbeat},
+        **{"position_threshold": position_threshold, "orientation_threshold": orientation_threshold},
+        **{"kinds": kinds, "domains": domains, "radius": radius, "only": only, "ignore": ignore, "timeout": timeout},
+        "operators": operator and _by_name(operator),
     }
     settings = {key: value for key, value in given.items() if value is not None}
     validate(Dis, settings, "gateway")

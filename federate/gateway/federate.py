@@ -162,8 +162,8 @@ class Gateway(Federate):
         if not (heard := self._network.take(time.perf_counter() - self._deferral_s())):
             return
         self.publish(DATAGRAMS, DATAGRAMS.unpack(heard.packed))
-        own = self._outgoing.applications if self.settings.send else _NO_IDS
-        sound = self.incoming.hear(heard, own, siblings=self._claims["application"][self._claims["sends"] > 0])
+        siblings = self._claims["application"][self._claims["sends"] > 0]
+        sound = self.incoming.hear(heard, self._own_applications(), siblings)
         self._management.hear(sound)
         for pdu_type in EVENT_TYPES:
             if len(happened := sound.decode(pdu_type)):
@@ -171,7 +171,8 @@ class Gateway(Federate):
 
     def _publish_events(self, happened: np.ndarray) -> None:
         ids = to_ids(happened["entity"])
-        happened = happened[self.incoming.is_let_in(ids) & ~self._is_left_to_others(ids)]
+        is_echo = np.isin(application_of(ids), self._own_applications()) & (happened["type"] == pdus.COLLISION.code)
+        happened = happened[self.incoming.is_let_in(ids) & ~self._is_left_to_others(ids) & ~is_echo]
         words = f"dropped {{}} PDUs of fire, detonation or collision, over the limit of {EVENT_LIMIT} in a step"
         self.tally.note("too many events", max(len(happened) - EVENT_LIMIT, 0), words)
         named = np.concatenate([self._inside, self.incoming.states(time.perf_counter())])
@@ -191,17 +192,22 @@ class Gateway(Federate):
         if self._operators:
             tracker = self.incoming.tracker
             frozen = tracker.ids[tracker.states["appearance"] & pdus.FROZEN > 0]
-            observations = self._operators.observe(outside, frozen, others, self.now)
+            observations = self._operators.observe(
+                self._operators.paced(outside, tracker, now), frozen, others, self.now
+            )
             if self._operators.operators != self.operators:
                 self.operators = self._operators.operators
             self.publish(OBSERVATIONS, observations)
 
     def _claim(self) -> None:
-        own = self._outgoing.applications if self.settings.send else _NO_IDS
+        own = self._own_applications()
         applications = np.concatenate([own, np.unique(application_of(self.incoming.tracker.ids))])
         claims = np.zeros(len(applications), CLAIMS.dtype)
         claims["gateway"], claims["application"], claims["sends"][: len(own)] = self.member_id, applications, True
         self.publish(CLAIMS, claims)
+
+    def _own_applications(self) -> np.ndarray:
+        return self._outgoing.applications if self.settings.send else _NO_IDS
 
     def _is_left_to_others(self, ids: np.ndarray) -> np.ndarray:
         claims = self._claims[(self._claims["gateway"] < self.member_id) | (self._claims["sends"] > 0)]

@@ -3,6 +3,7 @@
 Python would need the GIL back after each datagram, and could wait 5 ms for it. So a kernel calls the system itself.
 """
 
+import contextlib
 import ctypes
 import select
 import socket
@@ -53,10 +54,11 @@ class Reader(threading.Thread):
     @property
     def lost(self) -> int:
         """Datagrams that overflowed the backlog or, where the system tells, the socket."""
-        if sys.platform != "linux":
-            return self._overflowed
-        counts = np.frombuffer(self._listener.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 4 * (_DROPS + 1)), np.uint32)
-        return self._overflowed + int(counts[_DROPS])
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # sandboxes and emulators of Linux lack the option
+                answer = self._listener.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 4 * (_DROPS + 1))
+                return self._overflowed + int(np.frombuffer(answer, np.uint32)[_DROPS])
+        return self._overflowed
 
     def take(self, before: float) -> Heard | None:
         """The datagrams that came before then."""

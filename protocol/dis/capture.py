@@ -2,9 +2,10 @@
 
 import contextlib
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import structlog
 
@@ -13,7 +14,8 @@ from ..errors import InputError
 UNFINISHED_LIMIT = 256  # datagrams that wait for their other fragments
 
 _PCAP_MAGICS = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d")  # microseconds, nanoseconds
-_MAGICS = {*_PCAP_MAGICS, *(magic[::-1] for magic in _PCAP_MAGICS), b"\n\r\r\n"}
+_PCAPNG_MAGIC = b"\n\r\r\n"
+_MAGICS = {*_PCAP_MAGICS, *(magic[::-1] for magic in _PCAP_MAGICS), _PCAPNG_MAGIC}
 _UDP_HEADER_BYTES = 8
 
 
@@ -28,43 +30,85 @@ def read_datagrams(path: Path) -> Iterator[tuple[float, bytes]]:
     import dpkt  # slow to import, and `is_capture` is asked of every log
 
     damage = (dpkt.Error, ValueError, LookupError, ArithmeticError, struct.error, MemoryError)
-    fragments = _Fragments()
+    parsers, fragments, count, unread = _link_parsers(), _Fragments(), 0, Counter[int]()
     try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})") from None
-    with file:
-        try:
-            reader: Any = dpkt.pcap.UniversalReader(file)
-        except damage:
-            raise InputError(path, "not a whole .pcap or .pcapng header") from None
-        parse, count = _link_layer(reader.datalink(), path), 0
-        try:
-            for time, frame in reader:
+        with path.open("rb") as file:
+            for time, link_type, frame in _frames(file):
                 count += 1
+                if link_type not in parsers:
+                    unread[link_type] += 1
+                    continue
                 try:
-                    packet = parse(frame)
+                    packet = parsers[link_type](frame)
                 except (*damage, AttributeError, RecursionError):  # dpkt's parsers of other protocols raise anything
                     continue
                 while isinstance(packet, dpkt.Packet) and not isinstance(packet, dpkt.ip.IP | dpkt.ip6.IP6):
                     packet = packet.data
                 if getattr(packet, "p", None) == dpkt.ip.IP_PROTO_UDP and (payload := fragments.payload(packet)):
-                    yield float(time), payload[:0xFFFF]
-        except damage:
-            structlog.get_logger().warning(f"{path} breaks off after packet {count}, and is read up to there")
+                    yield time, payload[:0xFFFF]
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror})") from None
+    except damage:
+        if not count:
+            raise InputError(path, "is damaged, or breaks off, before its first packet") from None
+        structlog.get_logger().warning(f"{path} breaks off after packet {count}, and is read up to there")
+    if unread:
+        types = f"link type {', '.join(map(str, unread))}"
+        if unread.total() == count:
+            raise InputError(path, f"has {types}; capture on an Ethernet, loopback or 'any' interface")
+        structlog.get_logger().warning(f"{path}: {unread.total():,} of its packets are of {types}, which is not read")
 
 
-def _link_layer(link_type: int, path: Path) -> Callable[[bytes], Any]:
+def _frames(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
+    """The time, the link type and the bytes of each."""
+    from dpkt import pcap
+
+    is_pcapng = file.read(4) == _PCAPNG_MAGIC
+    file.seek(0)
+    if is_pcapng:
+        return _pcapng_frames(file)
+    reader: Any = pcap.Reader(file)
+    return ((float(time), reader.datalink(), frame) for time, frame in reader)
+
+
+def _pcapng_frames(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
+    """dpkt's own reader would give every packet the link type and the clock of the first interface."""
+    from dpkt import pcapng
+
+    blocks: dict[int, tuple[Any, Any]] = {
+        pcapng.PCAPNG_BT_IDB: (pcapng.InterfaceDescriptionBlock, pcapng.InterfaceDescriptionBlockLE),
+        pcapng.PCAPNG_BT_EPB: (pcapng.EnhancedPacketBlock, pcapng.EnhancedPacketBlockLE),
+        pcapng.PCAPNG_BT_PB: (pcapng.PacketBlock, pcapng.PacketBlockLE),
+    }
+    order, interfaces = "<", list[tuple[int, int, int]]()
+    while head := file.read(12):
+        if head.startswith(_PCAPNG_MAGIC):  # a section, with a byte order and interfaces of its own
+            order, interfaces = "<" if head[8] == 0x4D else ">", []
+        kind, length = struct.unpack_from(f"{order}2I", head)
+        if length < len(head):
+            raise ValueError("a block is shorter than its header")
+        data = head + file.read(length - len(head))
+        if kind not in blocks:
+            continue
+        block = blocks[kind][order == "<"](data)
+        if kind == pcapng.PCAPNG_BT_IDB:
+            options = {option.code: option.data for option in block.opts}
+            (power,) = options.get(pcapng.PCAPNG_OPT_IF_TSRESOL, b"\6")
+            (offset_s,) = struct.unpack(f"{order}q", options.get(pcapng.PCAPNG_OPT_IF_TSOFFSET, bytes(8)))
+            interfaces.append((block.linktype, (2 if power & 0x80 else 10) ** (power & 0x7F), offset_s))
+        else:
+            link_type, ticks_per_s, offset_s = interfaces[block.iface_id]
+            yield offset_s + (block.ts_high << 32 | block.ts_low) / ticks_per_s, link_type, block.pkt_data
+
+
+def _link_parsers() -> dict[int, Callable[[bytes], Any]]:
     from dpkt import ethernet, ip, ip6, loopback, sll, sll2
 
     def bare(frame: bytes) -> Any:
         return (ip6.IP6 if frame[0] >> 4 == 6 else ip.IP)(frame)
 
     parsers = {0: loopback.Loopback, 1: ethernet.Ethernet, 108: loopback.Loopback, 113: sll.SLL, 276: sll2.SLL2}
-    parsers |= dict.fromkeys((12, 101, 228, 229), bare)
-    if link_type not in parsers:
-        raise InputError(path, f"has link type {link_type}; capture on an Ethernet, loopback or 'any' interface")
-    return parsers[link_type]
+    return parsers | dict.fromkeys((12, 101, 228, 229), bare)
 
 
 class _Fragments:

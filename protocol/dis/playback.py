@@ -16,7 +16,7 @@ from ..observation import STEP_S
 from ..records import ENTITY_STATE
 from ..tables import pick
 from .capture import read_datagrams
-from .codec import pack, split
+from .codec import OTHER_VERSION, SOUND, pack, split
 from .entity_types import USUAL_KINDS, is_of, is_on_land
 from .ids import to_ids
 from .pdus import STATE
@@ -134,14 +134,20 @@ def step_after(times: np.ndarray) -> np.ndarray:
 
 def _read(path: Path) -> list[tuple[np.ndarray, np.ndarray]]:
     """The states, and then each type of event, with their times of arrival and in that order."""
-    datagrams, chunks, count = read_datagrams(path), [], 0
+    datagrams, chunks, count, broken = read_datagrams(path), [], 0, 0
     while chunk := list(itertools.islice(datagrams, CHUNK_DATAGRAMS)):
         times, payloads = zip(*chunk, strict=True)
         pdus, arrivals, count = split(pack(payloads)), np.array(times), count + len(chunk)
+        faults = pdus.found["fault"][pdus.found["type"] == STATE.code]
+        broken += np.count_nonzero((faults != SOUND) & (faults != OTHER_VERSION))
         parts = [(pdus.decode(each), pdus.of(each).found["datagram"]) for each in EVENT_TYPES]
         chunks.append([(heard, arrivals[within]) for heard, within in (states_and_updates(pdus), *parts)])
+    loss = f"{broken:,} of its Entity States cannot be read: the capture cut them short, or their length field is wrong"
     if not any((chunk[0][0]["type"] == STATE.code).any() for chunk in chunks):
-        raise InputError(path, f"has no DIS Entity State of version 5, 6 or 7 in its {count:,} UDP datagrams")
+        absence = f"has no DIS Entity State of version 5, 6 or 7 in its {count:,} UDP datagrams"
+        raise InputError(path, loss if broken else absence)
+    if broken:
+        structlog.get_logger().warning(f"{path}: {loss}")
     joined = [[np.concatenate(column) for column in zip(*parts, strict=True)] for parts in zip(*chunks, strict=True)]
     return [(heard[np.argsort(arrivals, kind="stable")], np.sort(arrivals)) for heard, arrivals in joined]
 

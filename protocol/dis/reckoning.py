@@ -10,6 +10,7 @@ from .pdus import FROZEN
 STATIC, FPW, RPW, RVW, FVW, FPB, RPB, RVB, FVB = range(1, 10)
 
 _LEAST_TURN_RAD = 1e-3  # the closed forms divide by the angle; under this they equal their limits to 1e-7
+_RESTING_M_S, _RESTING_M_S2 = 0.01, 0.1
 
 
 def _only(*algorithms: int) -> np.ndarray:
@@ -54,6 +55,17 @@ def reckon(states: np.ndarray, seconds: np.ndarray) -> Motion:
     spin *= _TURNS[algorithm]
     forward = _Turn(spin * time).apply(attitude[:, :, 0])
     return Motion(states["location"] + shift, forward, speed, acceleration, spin)
+
+
+def moves_between_updates(states: np.ndarray) -> np.ndarray:
+    return _MOVES[states["algorithm"]]
+
+
+def is_at_rest(states: np.ndarray) -> np.ndarray:
+    """Frozen, or standing and not pulling away."""
+    pulls_away = _ACCELERATES[states["algorithm"]] & (np.abs(states["acceleration"]) > _RESTING_M_S2).any(axis=1)
+    stands = (np.abs(states["velocity"]) < _RESTING_M_S).all(axis=1) & ~pulls_away
+    return stands | (states["appearance"] & FROZEN > 0)
 
 
 def turned(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from ..tables import find
 from .codec import Pdus
 from .ids import to_ids
 from .pdus import DEACTIVATED, STATE, STATE_UPDATE, TICK_S
-from .reckoning import STATIC
+from .reckoning import STATIC, is_at_rest
 
 ENTITY_LIMIT = 100_000
 TIMEOUT_S = 12.0  # 2.4 heartbeats of 5 s
@@ -73,8 +73,8 @@ def is_active(states: np.ndarray) -> np.ndarray:
 
 
 def usual_timeouts(states: np.ndarray) -> np.ndarray:
-    is_at_rest = (states["version"] == 7) & is_active(states) & (np.abs(states["velocity"]) < 0.01).all(axis=1)
-    return np.where(is_at_rest, TIMEOUT_AT_REST_S, TIMEOUT_S)
+    may_be_silent = (states["version"] == 7) & is_active(states) & is_at_rest(states)
+    return np.where(may_be_silent, TIMEOUT_AT_REST_S, TIMEOUT_S)
 
 
 class Tracker:

@@ -74,6 +74,37 @@ def test_each_kind_of_capture_gives_the_same_track(tmp_path, link, writer):
     assert track["speed"] == pytest.approx(10, abs=1e-3)
 
 
+@pytest.mark.parametrize("order", "<>")
+def test_each_interface_of_a_pcapng_has_its_own_link_type_and_clock(tmp_path, order):
+    def block(kind, layout, *values, tail=b""):
+        body = struct.pack(order + layout, *values) + tail + bytes(-len(tail) % 4)
+        return struct.pack(f"{order}2I{len(body)}sI", kind, 12 + len(body), body, 12 + len(body))
+
+    def packet(interface, ticks, link):
+        frame = LINKS[link][1] + next(packets(link.encode()))
+        return block(6, "5I", interface, *divmod(ticks, 2**32), len(frame), len(frame), tail=frame)
+
+    section = block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1)
+    ethernet, radio, raw = (block(1, "HHI", link_type, 0, 0) for link_type in (1, 105, 101))
+    loopback_in_nanoseconds = block(1, "HHIHHB3xI", 0, 0, 0, 9, 1, 9, 0)
+    first = section + ethernet + loopback_in_nanoseconds + radio + packet(0, 5 * 10**6, "ethernet")
+    first += packet(1, 6 * 10**9, "loopback") + packet(2, 0, "raw")
+    (path := tmp_path / "several.pcapng").write_bytes(first + section + raw + packet(0, 7 * 10**6, "raw"))
+    with capture_logs() as logs:
+        assert list(read_datagrams(path)) == [(5, b"ethernet"), (6, b"loopback"), (7, b"raw")]
+    assert "1 of its packets are of link type 105" in logs[0]["event"]
+    path.write_bytes(section + radio + packet(0, 0, "raw"))
+    with pytest.raises(InputError, match="has link type 105; capture on an Ethernet"):
+        read_capture(path)
+
+
+def test_entity_states_that_were_cut_short_are_not_lost_in_silence(tmp_path):
+    timed = [(time, datagram[: 96 if time in (3, 4) else None]) for time, datagram in cruise()]
+    with capture_logs() as logs:
+        read_capture(write(tmp_path / "cut.pcap", timed))
+    assert "2 of its Entity States cannot be read: the capture cut them short" in logs[0]["event"]
+
+
 def test_a_bundle_in_fragments_is_put_together(tmp_path):
     bundle = b"".join(datagram for _, datagram in cruise(30))
     assert [payload for _, payload in read_datagrams(write(tmp_path / "big.pcap", [(0, bundle)]))] == [bundle]
@@ -123,6 +154,7 @@ def test_only_the_busiest_exercise_is_read(tmp_path):
     ("timed", "cause"),
     [
         ([(0, b"a question for a name server")], "has no DIS Entity State of version 5, 6 or 7 in its 1 UDP"),
+        ([(time, datagram[:54]) for time, datagram in cruise()], "11 of its Entity States cannot be read"),
         (cruise(pdu={"location": (11, 48, 0)}), "DIS wants earth-centred metres"),
         (cruise(dis_type="1.2.0.20.0.0.0"), "has no land vehicle"),
         (updates(np.array([0, 1e8])), "more than the limit of 30 days"),

@@ -15,7 +15,6 @@ from safsim.scenarios import Scenario
 from safsim.scenarios.scenario import dis_type_code
 
 ORIGIN = {"latitude": 36.6, "longitude": -121.9, "height": 50}
-WAIT_S = 60
 
 
 def make_states(count=1, **fields):
@@ -24,14 +23,6 @@ def make_states(count=1, **fields):
     for name, value in (usual | {"length": 4.5, "width": 1.8} | fields).items():
         states[name] = value
     return states
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + WAIT_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
 
 
 def unused_port():
@@ -99,9 +90,9 @@ class Inside(Federate):
 class Exercise:
     """In real time, with a gateway that is listening by the time that this returns."""
 
-    def __init__(self, federation, table, script=lambda time: make_states(0), lockstep=False, **keys):
+    def __init__(self, federation, until, table, script=lambda time: make_states(0), lockstep=False, **keys):
         scenario = Scenario.model_validate({"origin": ORIGIN, "map": {"grid": {}}, "dis": table} | keys)
-        self.federation = federation
+        self.federation, self._until = federation, until
         self.address = federation.open(scenario=scenario.to_json(), expect=["inside", "gateway"], lockstep=lockstep)
         self.inside = Inside(self.address, script)
         federation.start(self.inside)
@@ -110,7 +101,7 @@ class Exercise:
     def add_gateway(self, name, **settings):
         gateway = Gateway(self.address, name, settings)
         running = self.federation.start(gateway)
-        wait_until(lambda: gateway.now >= 0 or (running.done() and running.result()))
+        self._until(lambda: gateway.now >= 0 or (running.done() and running.result()))
         return gateway, running
 
     def ask(self, command):
@@ -118,8 +109,8 @@ class Exercise:
             return instructor.ask(command)
 
     def wait_steps(self, steps):
-        until = self.inside.now + steps
-        wait_until(lambda: self.inside.now >= until)
+        last = self.inside.now + steps
+        self._until(lambda: self.inside.now >= last)
 
     def status(self):
         return "\n".join(self.gateway.notes())
@@ -143,15 +134,10 @@ def outside(open_outside):
 
 
 @pytest.fixture
-def exercise(federation, outside):
-    return lambda dis=None, **keys: Exercise(federation, outside.table | (dis or {}), **keys)
+def exercise(federation, until, outside):
+    return lambda dis=None, **keys: Exercise(federation, until, outside.table | (dis or {}), **keys)
 
 
 @pytest.fixture
 def states():
     return make_states
-
-
-@pytest.fixture
-def until():
-    return wait_until

@@ -1,5 +1,6 @@
 """The commands, as users run them."""
 
+import inspect
 import json
 import re
 import signal
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safsim.federate.cli import dis
 from safsim.protocol.dis import pdus
 from safsim.protocol.geodesy import from_ecef
 from safsim.scenarios import Scenario
+from safsim.scenarios.dis import Dis
 
 SAFSIM = Path(sys.executable).with_name("safsim")
 HONOLULU = """
@@ -80,9 +83,17 @@ def test_the_gateway_command_shows_why_nothing_arrives(federation, outside):
     assert "  dropped 1 PDU (from 127.0.0.1) of exercise 1" in status
 
 
+def test_each_key_of_the_table_is_an_option_but_the_one_that_lets_outsiders_command():
+    assert set(Dis.model_fields) - set(inspect.signature(dis.gateway).parameters) == {"obey_commands", "operators"}
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("--address=localhost:3000", "gateway: address: 'localhost:3000' is not an IPv4"), ("--operator=anna", "NAME=")],
+    [
+        ("--address=localhost:3000", "gateway: address: 'localhost:3000' is not an IPv4"),
+        ("--operator=anna", "NAME="),
+        ("--domains=sea", "gateway: domains[1]: input should be 'other', 'land'"),
+    ],
 )
 def test_a_wrong_option_is_refused_before_joining(safsim, free_address, option, message):
     assert message in safsim("gateway", "--join", free_address, option, fails=True).stderr

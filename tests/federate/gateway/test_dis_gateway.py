@@ -77,6 +77,14 @@ def test_fire_and_detonation_are_events_that_name_our_vehicle(exercise, outside,
     assert run.inside.received(EVENTS)["x"] == pytest.approx(300)
 
 
+def test_our_own_collision_is_no_event_when_the_network_brings_it_back(exercise, outside, until):
+    run, collisions = exercise(), pdus.COLLISION.blank(2)
+    collisions["entity"] = (1, 7300, 1), (5, 6, 1)
+    outside.send(collisions)
+    until(lambda: len(run.inside.received(EVENTS)))
+    assert run.inside.received(EVENTS)["text"].tolist() == [b"5:6:1 reports a collision with the terrain"]
+
+
 def test_outside_commands_are_refused_unless_the_scenario_allows_them(exercise, outside, until):
     run = exercise()
     outside.send(command(pdus.STOP, 7), command(pdus.STOP, 8, receiver=(9, 9, 0)))

@@ -108,6 +108,13 @@ def test_datagrams_that_nobody_takes_are_bounded_and_the_loss_is_told(outside, u
         assert (heard.packed, heard.source(0)) == (b"\4\0next", "127.0.0.1")
 
 
+def test_a_system_that_does_not_count_a_sockets_losses_is_still_heard(outside, until, monkeypatch):
+    monkeypatch.setattr(reader, "_SO_MEMINFO", 9999)
+    with contextlib.closing(Network(Dis(**outside.table), Tally("gateway"))) as link:
+        outside.send(b"one")
+        assert until(lambda: link.take(time.perf_counter())).packed == b"\3\0one"
+
+
 def test_a_port_in_use_is_named(outside):
     with pytest.raises(SafsimError, match=r"cannot listen for DIS on 127\.0\.0\.1:\d+: .*choose another port"):
         Network(Dis(port=outside.table["send_port"]), Tally("gateway"))

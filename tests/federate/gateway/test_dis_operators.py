@@ -6,7 +6,7 @@ from safsim.federate.gateway.operators import OutsideOperators
 from safsim.federate.gateway.outgoing import Outgoing
 from safsim.federate.gateway.reader import Heard
 from safsim.federate.gateway.tally import Tally
-from safsim.protocol.dis import codec
+from safsim.protocol.dis import codec, pdus
 from safsim.protocol.geodesy import Frame
 from safsim.protocol.records import PARKED
 from safsim.scenarios import load_scenario
@@ -40,6 +40,21 @@ def test_an_outside_operator_is_recorded_as_seeing_what_its_driver_saw():
     assert recorded["light_distance"][in_sight] == pytest.approx(seen["light_distance"][in_sight], abs=1.01)
     assert np.mean(recorded["light_state"][in_sight] == seen["light_state"][in_sight]) > 0.98
     assert np.isnan([recorded["turn_distance"], recorded["throttle"]]).all() and set(recorded["brake"]) == {0, 1}
+
+
+@pytest.mark.parametrize("algorithm", [0, 1])
+def test_an_operator_that_sends_places_alone_has_its_speed_worked_out(outside, states, algorithm):
+    operators = OutsideOperators(load_scenario("city", vehicles=0), {"anna": "5:6:1"})
+    incoming, speeds = Incoming(Dis(), outside.frame, Tally("gateway")), []
+    for step in range(40):
+        now = step / 10
+        if step % 2 == 0 and step <= 20:  # and then it stops, and has nothing to send
+            sent = outside.state(1, {"algorithm": algorithm, "timestamp": pdus.timestamp(now)}, x=8 * now)
+            incoming.hear(Heard(codec.pack(codec.to_datagrams(sent)), np.array([now]), np.zeros(1)), NOBODY, NOBODY)
+        paced = operators.paced(incoming.states(now), incoming.tracker, now)
+        speeds += operators.observe(paced, NOBODY, states(0), step)["speed"].tolist()
+    assert speeds[2:22] == pytest.approx([8] * 20, abs=0.01)
+    assert speeds[-1] < 1
 
 
 def test_a_marking_follows_a_renumbered_vehicle_and_a_frozen_one_or_a_wreck_is_not_driving(states):

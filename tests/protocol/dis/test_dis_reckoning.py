@@ -127,6 +127,11 @@ def test_entities_time_out_except_those_at_rest_in_version_7():
     assert tracked.time_out(202.1, timeout_s=2) == 3
 
 
+def test_a_frozen_entity_is_at_rest_and_one_that_pulls_away_is_not():
+    frozen, pulling_away = state(appearance=pdus.FROZEN), state(velocity=0, algorithm=4)
+    assert tracker.usual_timeouts(np.concatenate([frozen, pulling_away])).tolist() == [144, 12]
+
+
 def test_the_entities_kept_are_bounded_and_those_known_still_move():
     tracked, count = Tracker(), tracker.ENTITY_LIMIT + 500
     flood = state(count, entity=np.stack([np.ones(count), *np.divmod(np.arange(count), 60_000)], axis=1))
