@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from ..entities.traffic.stand_in import STYLES
+from ..entities.traffic.operated.stand_in import STYLES
 from ..learner import learn
 from ..scenarios import load_scenario
 from ..scenarios.loading import BUNDLED_FOLDER

@@ -3,9 +3,9 @@
 from ...protocol.counters import Counters
 from .commands import FIRST_CREATED_ID, Create, Order, Remove, Route
 from .exercise import Exercise
-from .fleet import Fleet
-from .seat import Controls, Seat
-from .stand_in import StandIn
+from .forces.fleet import Fleet
+from .operated.seat import Controls, Seat
+from .operated.stand_in import StandIn
 
 __all__ = [
     "FIRST_CREATED_ID",

@@ -6,9 +6,9 @@ from ...protocol.counters import Counters
 from ...protocol.records import ENTITY_STATE
 from ...scenarios.scenario import Scenario
 from .commands import Command
-from .fleet import Fleet
-from .seat import Seat
-from .stand_in import StandIn
+from .forces.fleet import Fleet
+from .operated.seat import Seat
+from .operated.stand_in import StandIn
 
 
 class Exercise:

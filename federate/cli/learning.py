@@ -193,7 +193,7 @@ def show(
     from ...entities.export import as_python
     from ...entities.plugins import load_plugins
     from ...protocol.recording import is_recording
-    from .recordings import describe_recording
+    from .live.recordings import describe_recording
 
     if hierarchy:
         print(default_text(), end="")

@@ -5,7 +5,8 @@ import sys
 import typer
 
 from ...protocol.errors import SafsimError
-from . import dis, exercises, hosts, learning, maps, recordings, reports, station
+from . import learning, maps, reports
+from .live import dis, exercises, hosts, recordings, station
 
 app = typer.Typer(
     help="Record a person driving, learn an agent that drives like them, and inject it into live exercises.",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...entities.traffic.shadows import Shadows
+from ...entities.traffic.operated.shadows import Shadows
 from ...protocol.dis.ids import id_text, parse_pattern
 from ...protocol.dis.reckoning import moves_between_updates
 from ...protocol.dis.tracker import Tracker

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...entities.traffic import Seat, StandIn
-from ...entities.traffic.seat import OperatedVehicle
+from ...entities.traffic.operated.seat import OperatedVehicle
 from ...protocol.messages import Operator, Stop
 from ...scenarios import Scenario
 from .simulator import Simulator

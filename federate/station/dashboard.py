@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
-from ...entities.traffic.cab import Cab
-from ...entities.traffic.seat import Controls
+from ...entities.traffic.operated.cab import Cab
+from ...entities.traffic.operated.seat import Controls
 from ...protocol.errors import SafsimError
 from ..web import LOOPBACK
 from ..web.learning import LearningDesk

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...entities.traffic.cab import Cab
+from ...entities.traffic.operated.cab import Cab
 from ...learner.coverage import GOALS, Coverage
 from ...protocol.records import WHOLE_STATE
 from ...scenarios import Scenario

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...entities.traffic.cab import Cab
+from ...entities.traffic.operated.cab import Cab
 from ...learner.coverage import Coverage
 from ...protocol.classes import EVENTS, FRAMES, Handover
 from ...protocol.errors import SafsimError

@@ -21,7 +21,7 @@ from ...scenarios.maps.graph import Network
 from ...scenarios.network import build_network
 from ...scenarios.study_files import load_parts
 from ..base import Federate
-from ..cli.joining import guest_name, visit
+from ..cli.live.joining import guest_name, visit
 from ..launcher import Role, run_exercise
 from ..logs import log
 from ..roles.recorder import Recorder

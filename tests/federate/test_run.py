@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from safsim.entities import doctrine_agent
 from safsim.entities.traffic import Exercise
-from safsim.entities.traffic.fleet import HEARING_STEPS
+from safsim.entities.traffic.forces.fleet import HEARING_STEPS
 from safsim.federate.launcher import Injection, run_exercise
 from safsim.federate.roles.saf import Saf
 from safsim.protocol.errors import SafsimError

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safsim.entities.traffic import Controls, Fleet
-from safsim.entities.traffic.cab import Cab
-from safsim.entities.traffic.hands import STOPPING, Hands
+from safsim.entities.traffic.operated.cab import Cab
+from safsim.entities.traffic.operated.hands import STOPPING, Hands
 from safsim.protocol.events import is_driven
 from safsim.protocol.records import BRAKE_LIGHTS, ENTITY_STATE, OBSERVATION, REMOVED
 from safsim.scenarios import Scenario

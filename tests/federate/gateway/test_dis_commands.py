@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safsim.federate.cli import dis
+from safsim.federate.cli.live import dis
 from safsim.protocol.dis import pdus
 from safsim.protocol.geodesy import from_ecef
 from safsim.scenarios import Scenario

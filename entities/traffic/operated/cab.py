@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...protocol.dead_reckoning import extrapolate
-from ...protocol.observation import COLUMNS, STEP_S
-from ...protocol.records import CONTROLS, NONE, OBSERVATION, OFF_ROAD, REMOVED
-from ...scenarios.routes import LEAVE, ROAM, Start
-from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
-from ..agent import ACCELERATION, ACTION_ROWS, YAW_RATE
+from ....protocol.dead_reckoning import extrapolate
+from ....protocol.observation import COLUMNS, STEP_S
+from ....protocol.records import CONTROLS, NONE, OBSERVATION, OFF_ROAD, REMOVED
+from ....scenarios.routes import LEAVE, ROAM, Start
+from ....scenarios.scenario import Scenario, VehicleType, dis_type_code
+from ...agent import ACCELERATION, ACTION_ROWS, YAW_RATE
+from ..kernels.acting import act
+from ..kernels.placing import place
+from ..kernels.world import OPERATED, STEERED, TALLY, World
+from ..roster import Roster, entry_at
+from ..vehicles import NO_OBSERVATIONS
 from .hands import STOPPING, Grip, Hands
-from .kernels.acting import act
-from .kernels.placing import place
-from .kernels.world import OPERATED, STEERED, TALLY, World
-from .roster import Roster, entry_at
 from .seat import OperatedVehicle, respond
-from .vehicles import NO_OBSERVATIONS
 
 LONGEST_FORESIGHT_S = 1.0  # past the last step, should the next be late
 LISTENING_STEPS = 5  # before it enters, in which to hear of the vehicles around that place

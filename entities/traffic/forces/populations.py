@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...protocol.tables import lineage
-from .kernels.arriving import draw_shares
-from .kernels.world import World
-from .roster import Group
+from ....protocol.tables import lineage
+from ..kernels.arriving import draw_shares
+from ..kernels.world import World
+from ..roster import Group
 
 REDRAW_STEPS = 300  # so that nobody waits for ever at a gate that is blocked
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import msgpack
 import numpy as np
 
-from ...protocol.errors import SafsimError
-from .kernels.world import VEHICLE
+from ....protocol.errors import SafsimError
+from ..kernels.world import VEHICLE
 from .route_book import Page
 
 FREE, WAITING, DRIVING = range(3)

@@ -7,24 +7,24 @@ from functools import partial
 
 import numpy as np
 
-from ...protocol.classes import Handover
-from ...protocol.documents import validate
-from ...protocol.errors import InputError, SafsimError
-from ...protocol.records import NONE, REMOVED
-from ...protocol.tables import NEXT_IN_LINE
-from ...scenarios.maps.layout import MapError, blaming
-from ...scenarios.routes import LEAVE, ROAM
-from ...scenarios.scenario import ConvoyOrder, Scenario
-from .commands import FIRST_CREATED_ID, LAST_CREATED_ID, Command, Create, Order, Remove, Route
+from ....protocol.classes import Handover
+from ....protocol.documents import validate
+from ....protocol.errors import InputError, SafsimError
+from ....protocol.records import NONE, REMOVED
+from ....protocol.tables import NEXT_IN_LINE
+from ....scenarios.maps.layout import MapError, blaming
+from ....scenarios.routes import LEAVE, ROAM
+from ....scenarios.scenario import ConvoyOrder, Scenario
+from ..commands import FIRST_CREATED_ID, LAST_CREATED_ID, Command, Create, Order, Remove, Route
+from ..kernels.acting import act
+from ..kernels.arriving import resume
+from ..kernels.perception import perceive
+from ..roster import entry_at
+from ..vehicles import NO_OBSERVATIONS
 from .garage import Garage
-from .kernels.acting import act
-from .kernels.arriving import resume
-from .kernels.perception import perceive
 from .luggage import CREATED, DRIVING, FREE, WAITING
 from .populations import REDRAW_STEPS, Gates, first_in_line
 from .regions import EVERYWHERE, divide, owners
-from .roster import entry_at
-from .vehicles import NO_OBSERVATIONS
 
 HEARING_STEPS = 3  # for a fleet to be sent the traffic around a place that is new to it
 BORDER_STEPS = 8  # between looks for vehicles that have crossed a border; they stay well within hearing

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...protocol.observation import STEP_S
-from ...protocol.records import NONE, REMOVED
-from ...scenarios.scenario import Convoy, ConvoyOrder
-from .kernels.world import World, entry
+from ....protocol.observation import STEP_S
+from ....protocol.records import NONE, REMOVED
+from ....scenarios.scenario import Convoy, ConvoyOrder
+from ..kernels.world import World, entry
 from .luggage import WAITING
 
 CATCH_UP_FACTOR = 1.25  # of the ordered speed, within the road's limit

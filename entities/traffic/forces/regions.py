@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...protocol.areas import Area
+from ....protocol.areas import Area
 
 EVERYWHERE = Area(-math.inf, -math.inf, math.inf, math.inf)
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...protocol.errors import InputError, SafsimError
-from ...protocol.observation import STEP_S
-from ...protocol.text import printable
+from ....protocol.errors import InputError, SafsimError
+from ....protocol.observation import STEP_S
+from ....protocol.text import printable
+from ..terminal import AsJson, Plugins, counted
 from .joining import PATIENCE_S, Join, guest_name, visit
-from .terminal import AsJson, Plugins, counted
 
 if TYPE_CHECKING:
-    from ...protocol.messages import Acknowledge, Command
-    from ..console.errands import Errand
+    from ....protocol.messages import Acknowledge, Command
+    from ...console.errands import Errand
 
 commands = typer.Typer()
 
@@ -37,7 +37,7 @@ def status(
     """Show a running exercise's time, and each federate's health, lag and losses."""
     report = look(join)
     if entities or entity is not None:
-        from ...entities.plugins import load_plugins
+        from ....entities.plugins import load_plugins
 
         load_plugins(plugins or ())
         report["entities"] = [each for each in errand(join).look_at_entities() if entity in (None, each["id"])]
@@ -56,11 +56,11 @@ def inject(
     as_json: AsJson = False,
 ) -> None:
     """Add a vehicle driven by an agent to a running exercise."""
-    from ...protocol.messages import Create
+    from ....protocol.messages import Create
 
     if Path(agent).is_file() or agent not in look(join)["agents"]:
-        from ...entities import load_agent
-        from ...entities.plugins import load_plugins
+        from ....entities import load_agent
+        from ....entities.plugins import load_plugins
 
         load_plugins(plugins or ())
         text = load_agent(agent).to_json()
@@ -83,9 +83,9 @@ def order(
     ] = None,
 ) -> None:
     """Give an order to a convoy in a running exercise."""
-    from ...protocol.documents import validate
-    from ...protocol.messages import Order
-    from ...scenarios.scenario import ConvoyOrder
+    from ....protocol.documents import validate
+    from ....protocol.messages import Order
+    from ....scenarios.scenario import ConvoyOrder
 
     given = validate(ConvoyOrder, {"order": order, "speed": speed, "route": places_of(via or [])}, "order")
     answer = give(join, checked(Order, convoy=convoy, order=given.order, speed=given.speed, route=given.route))
@@ -106,7 +106,7 @@ def places_of(via: list[str]) -> list[tuple[float, float]]:
 def checked(command_type: "type[Command]", **fields: object) -> "Command":
     from pydantic import ValidationError
 
-    from ...protocol.messages import first_problem
+    from ....protocol.messages import first_problem
 
     try:
         return command_type.model_validate(fields, strict=False)
@@ -116,8 +116,8 @@ def checked(command_type: "type[Command]", **fields: object) -> "Command":
 
 def give(join: str, command: "Command", failure: str = "") -> "Acknowledge":
     """Raises SafsimError, whose message begins with `failure`, if the command is refused."""
-    from ...protocol import messages
-    from ..logs import log
+    from ....protocol import messages
+    from ...logs import log
 
     needs_a_step = messages.Create, messages.Remove, messages.Order, messages.Route, messages.Transfer
     with visit(join, command.kind) as instructor:
@@ -130,16 +130,16 @@ def give(join: str, command: "Command", failure: str = "") -> "Acknowledge":
 
 
 def errand(join: str) -> "Errand":
-    from ..console.errands import Errand
+    from ...console.errands import Errand
 
     return Errand(join, guest_name("shell"), patience_s=PATIENCE_S)
 
 
 def look(join: str) -> dict[str, Any]:
     """What `status --json` prints."""
-    from ...protocol.messages import Status
-    from ...scenarios import Scenario
-    from ..console.summaries import agents_of, people_among, timing_of
+    from ....protocol.messages import Status
+    from ....scenarios import Scenario
+    from ...console.summaries import agents_of, people_among, timing_of
 
     with visit(join, "status") as instructor:
         answer, members = instructor.ask(Status()), instructor.members

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ...protocol.errors import InputError
+from ....protocol.errors import InputError
+from ..terminal import INTERRUPTED, LOOPBACK, Listen, NoBrowser, Overwrite, Plugins, announce_page
 from .joining import OptionalJoin
-from .terminal import INTERRUPTED, LOOPBACK, Listen, NoBrowser, Overwrite, Plugins, announce_page
 
 commands = typer.Typer()
 
@@ -39,9 +39,9 @@ def station(
     """Drive in the browser, alone or in a running exercise. The drive is recorded; Ctrl-C ends it and keeps it."""
     from functools import partial
 
-    from ...protocol.files import check_output
-    from ...scenarios import load_scenario
-    from ...scenarios.study_files import copy_bundled
+    from ....protocol.files import check_output
+    from ....scenarios import load_scenario
+    from ....scenarios.study_files import copy_bundled
 
     alone = {"SCENARIO": scenario, "--vehicles": vehicles, "--duration": duration, "--copy-to": copy_to}
     if join and (given := [name for name, value in alone.items() if value is not None]):
@@ -56,9 +56,9 @@ def station(
         print("Wrote", ", ".join(map(str, copy_bundled(loaded, copy_to, overwrite))))
         return
 
-    from ...entities.plugins import load_plugins
-    from ..station.dashboard import Dashboard
-    from ..station.sitting import Sitting
+    from ....entities.plugins import load_plugins
+    from ...station.dashboard import Dashboard
+    from ...station.sitting import Sitting
 
     load_plugins(plugins or ())
     with Dashboard(lambda url: announce_page("station", url, no_browser), listen) as dashboard:

@@ -10,12 +10,12 @@ from typing import Annotated
 
 import typer
 
-from ...protocol.errors import SafsimError
-from ...protocol.files import check_output, numbered
-from ...protocol.observation import STEP_S
-from ...protocol.text import printable
+from ....protocol.errors import SafsimError
+from ....protocol.files import check_output, numbered
+from ....protocol.observation import STEP_S
+from ....protocol.text import printable
+from ..terminal import LOOPBACK, Listen, NoBrowser, Overwrite, announce_pages
 from .joining import PATIENCE_S, Join, OptionalJoin, guest_name, visit
-from .terminal import LOOPBACK, Listen, NoBrowser, Overwrite, announce_pages
 
 commands = typer.Typer()
 
@@ -29,9 +29,9 @@ def record(
     overwrite: Overwrite = False,
 ) -> None:
     """Record a running exercise until its end or Ctrl-C. An earlier recording of the same run is continued."""
-    from ...protocol import recording
-    from ..logs import log
-    from ..roles.recorder import Recorder, path_for
+    from ....protocol import recording
+    from ...logs import log
+    from ...roles.recorder import Recorder, path_for
 
     path = file or numbered("recording", ".mcap")
     resume = False
@@ -67,7 +67,7 @@ def recover(
     ] = None,
 ) -> None:
     """Close a recording that was cut short, and take in the observations that were spooled beside it."""
-    from ...protocol import recording
+    from ....protocol import recording
 
     added = recording.recover(file, others or ())
     print(f"Took in {added:,} observations.\n" * bool(added) + describe_recording(file))
@@ -103,15 +103,15 @@ def replay(
     no_browser: NoBrowser = False,
 ) -> None:
     """Play a recording in an exercise of its own, with the console, or with --join in one that is running."""
-    from ...protocol.documents import validate
-    from ...protocol.recording import Recording
-    from ...scenarios import Scenario, load_scenario
-    from ...scenarios.dis import Dis
-    from ..launcher import Role, run_exercise
-    from ..logs import log
-    from ..replay.captures import as_recording
-    from ..replay.stage import stage_for
-    from ..roles.replay import Programme, Replay
+    from ....protocol.documents import validate
+    from ....protocol.recording import Recording
+    from ....scenarios import Scenario, load_scenario
+    from ....scenarios.dis import Dis
+    from ...launcher import Role, run_exercise
+    from ...logs import log
+    from ...replay.captures import as_recording
+    from ...replay.stage import stage_for
+    from ...roles.replay import Programme, Replay
 
     given = {"exercise": dis_exercise, "address": dis_address, "port": dis_port}
     dis = {key: value for key, value in given.items() if value is not None}
@@ -169,9 +169,9 @@ def describe_recording(path: Path) -> str:
     """What it holds and what it lacks, in a few lines."""
     from collections import Counter
 
-    from ...protocol.classes import COLLISIONS, EVENTS, OBSERVATIONS
-    from ...protocol.events import BOOKMARK
-    from ...protocol.recording import Recording, shortcomings
+    from ....protocol.classes import COLLISIONS, EVENTS, OBSERVATIONS
+    from ....protocol.events import BOOKMARK
+    from ....protocol.recording import Recording, shortcomings
 
     recording = Recording(path)
     observed: Counter[int] = Counter()

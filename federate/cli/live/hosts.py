@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ...protocol.errors import InputError
-from .terminal import AsJson, NoBrowser, Plugins, announce_page
+from ....protocol.errors import InputError
+from ..terminal import AsJson, NoBrowser, Plugins, announce_page
 
 commands = typer.Typer()
 
@@ -17,8 +17,8 @@ ScenarioFile = Annotated[str, typer.Argument(metavar="SCENARIO", help="A TOML fi
 @commands.command()
 def doctor(source: ScenarioFile, plugins: Plugins = None, as_json: AsJson = False) -> None:
     """Check that each of a scenario's hosts is ready for it, and say what to fix."""
-    from ...scenarios import load_scenario
-    from ..launch.doctor import examine
+    from ....scenarios import load_scenario
+    from ...launch.doctor import examine
 
     _try_plugins(plugins)
     findings = []
@@ -45,8 +45,8 @@ def invite(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a machine's key and its file.")] = False,
 ) -> None:
     """Make reusable join files, with which other machines stand by for this one's exercises or join them."""
-    from ...scenarios import load_scenario
-    from ..launch.access import invite_machines
+    from ....scenarios import load_scenario
+    from ...launch.access import invite_machines
 
     paths = invite_machines(load_scenario(source), names or (), out, overwrite)
     print(*(f"Wrote {path}" for path in paths), sep="\n")
@@ -56,7 +56,7 @@ def invite(
 @commands.command()
 def revoke(name: Annotated[str, typer.Argument(help="As it was given to `safsim invite`.")]) -> None:
     """Take a machine's key off the allow-list of the exercises that start from now on."""
-    from ..launch.keyring import Keyring
+    from ...launch.keyring import Keyring
 
     Keyring.open().revoke(name).save()
     print(f"Revoked {name}")
@@ -69,8 +69,8 @@ def standby(
     no_browser: NoBrowser = False,
 ) -> None:
     """Start safsim's roles on this machine whenever its launcher asks, until Ctrl-C. It needs no SSH."""
-    from ..launch.standby import stand_by
-    from ..transport.keys import JoinFile
+    from ...launch.standby import stand_by
+    from ...transport.keys import JoinFile
 
     invitation = JoinFile.read(join_file)
     _try_plugins(plugins)
@@ -80,13 +80,13 @@ def standby(
 @commands.command(hidden=True)
 def host() -> None:
     """What the launcher runs through ssh."""
-    from ..roles.tether import play_role
+    from ...roles.tether import play_role
 
     play_role("host")
 
 
 def _try_plugins(plugins: list[Path] | None) -> None:
     if plugins:  # this loads numba, which is not otherwise needed
-        from ...entities.plugins import load_plugins
+        from ....entities.plugins import load_plugins
 
         load_plugins(plugins)

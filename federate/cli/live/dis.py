@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ...protocol.errors import InputError
+from ....protocol.errors import InputError
+from ..terminal import INTERRUPTED
 from .joining import Join, guest_name
-from .terminal import INTERRUPTED
 
 commands = typer.Typer()
 
@@ -49,8 +49,8 @@ def gateway(
 
     Options replace the keys of the scenario's [dis] table. With no address, it stays on loopback.
     """
-    from ...protocol.documents import validate
-    from ...scenarios.dis import Dis
+    from ....protocol.documents import validate
+    from ....scenarios.dis import Dis
 
     given = {
         **{"address": address, "port": port, "send_port": send_port, "interface": interface, "ttl": ttl},
@@ -63,7 +63,7 @@ def gateway(
     settings = {key: value for key, value in given.items() if value is not None}
     validate(Dis, settings, "gateway")
 
-    from ..gateway.terminal import GatewayInTerminal
+    from ...gateway.terminal import GatewayInTerminal
 
     try:
         GatewayInTerminal(join, guest_name("gateway"), settings).run()

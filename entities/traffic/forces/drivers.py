@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...protocol.errors import InputError
-from ...protocol.observation import COLUMNS
-from ...protocol.records import ENTITY_STATE
-from ...scenarios.scenario import DOCTRINE, Scenario
-from ..agent import ACTION_ROWS, Agent, doctrine_agent
-from .kernels.world import GUARDED, SEES_ROUTE, STEERED
+from ....protocol.errors import InputError
+from ....protocol.observation import COLUMNS
+from ....protocol.records import ENTITY_STATE
+from ....scenarios.scenario import DOCTRINE, Scenario
+from ...agent import ACTION_ROWS, Agent, doctrine_agent
+from ..kernels.world import GUARDED, SEES_ROUTE, STEERED
 
 MARKING_LENGTH = ENTITY_STATE["marking"].itemsize
 

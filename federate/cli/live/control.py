@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from ...protocol.errors import SafsimError
-from ...protocol.observation import STEP_S
-from ...protocol.text import printable
+from ....protocol.errors import SafsimError
+from ....protocol.observation import STEP_S
+from ....protocol.text import printable
+from ..terminal import progress_bar
 from .instructor import Near, Vehicle, checked, errand, give, look, places_of
 from .joining import Join
-from .terminal import progress_bar
 
 commands = typer.Typer(help="Start, freeze, reset or stop a running exercise, and all else that the console does.")
 
@@ -53,8 +53,8 @@ def route(
     via: Annotated[list[str], typer.Option(metavar="X,Y", help="Each place to pass, in turn.")],
 ) -> None:
     """Send a SAF's vehicle past some places. For a convoy, see `safsim order`."""
-    from ...protocol.documents import validate
-    from ...scenarios.scenario import ConvoyOrder
+    from ....protocol.documents import validate
+    from ....scenarios.scenario import ConvoyOrder
 
     places = validate(ConvoyOrder, {"order": "reroute", "route": places_of(via)}, "--via").route
     _give(join, "route", f"Routed entity {entity}", entity=entity, route=places)
@@ -98,7 +98,7 @@ def seek(
     speed: Annotated[float | None, typer.Option(metavar="X", help="Times real time; 0 pauses.")] = None,
 ) -> None:
     """Change where a replay is, or how fast it plays."""
-    from ...protocol.messages import Seek
+    from ....protocol.messages import Seek
 
     if time is None and speed is None:
         raise SafsimError("seek needs --time, --speed or both")
@@ -117,7 +117,7 @@ def learn(
     near: Near = None,
 ) -> None:
     """Learn the next version of an agent from all that an operator has driven, while the exercise goes on."""
-    from ...protocol.messages import Fetch
+    from ....protocol.messages import Fetch
 
     entities = {each["name"]: each["id"] for each in look(join)["operators"]}
     if driver not in entities:
@@ -133,7 +133,7 @@ def learn(
 
 
 def _give(join: str, kind: str, done: str, **fields: object) -> None:
-    from ...protocol.messages import KINDS, Command
+    from ....protocol.messages import KINDS, Command
 
     command_type = KINDS[kind]
     assert issubclass(command_type, Command)

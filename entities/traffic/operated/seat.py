@@ -6,16 +6,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...protocol.observation import SPEED
-from ...protocol.records import ENTITY_STATE, REMOVED
-from ...scenarios.scenario import Scenario, VehicleType
-from ..agent import ACCELERATION, YAW_RATE
-from .kernels.acting import act
-from .kernels.perception import perceive
-from .kernels.placing import follow_operator
-from .kernels.world import OPERATED, SEES_ROUTE, STEERED
-from .roster import Roster, entry_at
-from .vehicles import NO_OBSERVATIONS, Vehicles
+from ....protocol.observation import SPEED
+from ....protocol.records import ENTITY_STATE, REMOVED
+from ....scenarios.scenario import Scenario, VehicleType
+from ...agent import ACCELERATION, YAW_RATE
+from ..kernels.acting import act
+from ..kernels.perception import perceive
+from ..kernels.placing import follow_operator
+from ..kernels.world import OPERATED, SEES_ROUTE, STEERED
+from ..roster import Roster, entry_at
+from ..vehicles import NO_OBSERVATIONS, Vehicles
 
 COASTING_M_S2 = 0.3  # lost to drag and the engine with no pedal pressed
 

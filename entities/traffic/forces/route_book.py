@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...scenarios.routes import Routes
+from ....scenarios.routes import Routes
 
 Places = tuple[tuple[float, float], ...]
 Page = tuple[int, Places, int]  # a route's first goal, its places, and whether to LEAVE or ROAM after them

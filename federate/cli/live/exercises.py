@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...protocol.errors import SafsimError
-from ...protocol.observation import STEP_S
-from . import control, instructor
-from .joining import Join, guest_name
-from .terminal import (
+from ....protocol.errors import SafsimError
+from ....protocol.observation import STEP_S
+from ..terminal import (
     INTERRUPTED,
     LOOPBACK,
     AsJson,
@@ -25,10 +23,12 @@ from .terminal import (
     counted,
     progress_bar,
 )
+from . import control, instructor
+from .joining import Join, guest_name
 
 if TYPE_CHECKING:
-    from ...scenarios import Scenario
-    from ..launcher import Summary
+    from ....scenarios import Scenario
+    from ...launcher import Summary
 
 commands = typer.Typer()
 
@@ -59,13 +59,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run an exercise and, in real time, open its console. Ctrl-C ends it and keeps the recording."""
-    from ...scenarios import load_scenario
-    from ..launch.cast import on_one_machine
-    from ..launcher import Role, run_exercise
-    from ..logs import log
+    from ....scenarios import load_scenario
+    from ...launch.cast import on_one_machine
+    from ...launcher import Role, run_exercise
+    from ...logs import log
 
     if plugins:  # this loads numba, which the launcher does not otherwise need
-        from ...entities.plugins import load_plugins
+        from ....entities.plugins import load_plugins
 
         load_plugins(plugins)
     loaded = load_scenario(scenario, vehicles=vehicles, agents=agent or (), duration=duration, seed=seed)
@@ -96,8 +96,8 @@ def run(
 @commands.command()
 def console(join: Join, listen: Listen = LOOPBACK, plugins: Plugins = None, no_browser: NoBrowser = False) -> None:
     """Open a console on an exercise that is already running. Ctrl-C closes it, and the exercise goes on."""
-    from ...entities.plugins import load_plugins
-    from ..console.console import Console
+    from ....entities.plugins import load_plugins
+    from ...console.console import Console
 
     load_plugins(plugins or ())
     joined = Console(join, guest_name("console"), listen, lambda url: announce_page("console", url, no_browser))

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from ...protocol.observation import HEADING, SPEED, TURN_ANGLE, TURN_DISTANCE
-from ...protocol.records import BRAKE_LIGHTS, ENTITY_STATE, NONE, REMOVED
-from ...scenarios.maps.graph import CAR
-from ...scenarios.network import build_network
-from ...scenarios.routes import Routes
-from ...scenarios.scenario import Scenario
-from .kernels.locating import nearest_link, project
-from .kernels.perception import perceive
-from .kernels.world import OPERATED, PATH_LINKS, World, entry
-from .vehicles import Vehicles
+from ....protocol.observation import HEADING, SPEED, TURN_ANGLE, TURN_DISTANCE
+from ....protocol.records import BRAKE_LIGHTS, ENTITY_STATE, NONE, REMOVED
+from ....scenarios.maps.graph import CAR
+from ....scenarios.network import build_network
+from ....scenarios.routes import Routes
+from ....scenarios.scenario import Scenario
+from ..kernels.locating import nearest_link, project
+from ..kernels.perception import perceive
+from ..kernels.world import OPERATED, PATH_LINKS, World, entry
+from ..vehicles import Vehicles
 
 _NO_DRAWS = np.zeros(0, np.float32)
 

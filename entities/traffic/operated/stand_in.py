@@ -11,9 +11,9 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...protocol import observation as column
-from ...protocol.observation import GREEN, STEP_S
-from ...scenarios.scenario import Scenario
+from ....protocol import observation as column
+from ....protocol.observation import GREEN, STEP_S
+from ....scenarios.scenario import Scenario
 from .seat import COASTING_M_S2, Controls
 
 

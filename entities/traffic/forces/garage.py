@@ -4,20 +4,20 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...protocol.classes import Handover
-from ...protocol.observation import STEP_S
-from ...protocol.records import REMOVED, SIMULATED_HERE, WHOLE_STATE
-from ...protocol.tables import find, lineage, pick
-from ...scenarios.scenario import Scenario
+from ....protocol.classes import Handover
+from ....protocol.observation import STEP_S
+from ....protocol.records import REMOVED, SIMULATED_HERE, WHOLE_STATE
+from ....protocol.tables import find, lineage, pick
+from ....scenarios.scenario import Scenario
+from ..kernels.arriving import locate, resume
+from ..kernels.placing import ENTRY, place
+from ..kernels.world import IN_CONVOY, SEES_ROUTE
+from ..roster import Roster
+from ..vehicles import Vehicles
 from .convoys import March
 from .drivers import Drivers
-from .kernels.arriving import locate, resume
-from .kernels.placing import ENTRY, place
-from .kernels.world import IN_CONVOY, SEES_ROUTE
 from .luggage import CREATED, DRIVING, FREE, PAPERS, WAITING, Crew, Luggage
-from .roster import Roster
 from .route_book import RouteBook
-from .vehicles import Vehicles
 
 PARCEL_VEHICLES = 50_000  # keeps a handover well within the limit of one message
 SPARE_SHARE = 8  # a crew that has run out of slots gets one more for each so many that it has

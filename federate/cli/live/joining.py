@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ..base import Federate
+    from ...base import Federate
 
 PATIENCE_S = 5.0  # how long a command waits for an exercise to answer
 
@@ -24,6 +24,6 @@ def guest_name(purpose: str) -> str:
 
 def visit(join: str, purpose: str) -> "Federate":
     """For `with`: a federate that gives commands and takes no part in time."""
-    from ..base import Federate
+    from ...base import Federate
 
     return Federate(join, guest_name(purpose), patience_s=PATIENCE_S)

@@ -1,0 +1,1 @@
+"""A SAF's vehicles: their slots, agents, regions, gates and convoys."""

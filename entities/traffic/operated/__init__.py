@@ -1,0 +1,1 @@
+"""Vehicles that a person, a scripted stand-in or another simulator drives."""

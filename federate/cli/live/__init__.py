@@ -1,0 +1,1 @@
+"""Commands that run an exercise, or join one that is running."""
