@@ -47,8 +47,9 @@ def place_in_metres(reading: Reading) -> tuple[float, float] | None:
             columns["y"], used["y"] = columns["z"], used["z"]
         del columns["z"], used["z"]
     if "x" in used and used["x"].unit is None and _are_degrees(reading.samples):
-        columns["longitude"], columns["latitude"] = columns.pop("x"), columns.pop("y")
-        used["longitude"], used["latitude"] = used.pop("x"), used.pop("y")
+        east, north = "yx" if (np.abs(columns["y"]) > 90).any() else "xy"
+        columns["longitude"], columns["latitude"] = columns.pop(east), columns.pop(north)
+        used["longitude"], used["latitude"] = used.pop(east), used.pop(north)
     origin = _project(reading) if "latitude" in used else None
     for axis in used.keys() & {"x", "y"}:
         unit = used[axis].unit or used["x"].unit or used["y"].unit or METRE
@@ -67,8 +68,8 @@ def _are_degrees(samples: Samples) -> bool:
     """Whether x and y are a longitude and a latitude, as GIS programs and SUMO may write them."""
     steps = samples.steps()[np.diff(samples.owner) == 0]
     steps = steps[steps > 0]
-    in_range = not ((np.abs(samples["x"]) > 180) | (np.abs(samples["y"]) > 90)).any()
-    return in_range and len(steps) > 0 and np.quantile(steps, 0.9) < 0.005
+    nearer, further = sorted(np.fmax.reduce(np.abs(samples[axis]), initial=0.0) for axis in "xy")
+    return nearer <= 90 and further <= 180 and len(steps) > 0 and np.quantile(steps, 0.9) < 0.005
 
 
 def _project(reading: Reading) -> tuple[float, float] | None:

@@ -144,9 +144,10 @@ def _check_repeated_headers(cells: pl.DataFrame, time: Heading, numeric: list[He
 def _owners(
     cells: pl.DataFrame, used: dict[str, Heading], table: Table
 ) -> tuple[np.ndarray, list[tuple[str | None, str | None]]]:
-    """A blank name repeats the one above. A column such as `id` that only counts the rows names nobody."""
+    """A blank name repeats the one above. A column such as `id` that only counts rows or packets names nobody."""
     for role in used.keys() & {"driver", "run"}:
-        if used[role].rank and cells[role].n_unique() > len(cells) / 2:
+        count, is_vague = cells[role].n_unique(), spaced(used[role].text) == "id"
+        if used[role].rank and (count > len(cells) / 2 or (is_vague and count > max(len(cells) / 10, 10))):
             del used[role]
     roles = ("driver", "run")
     names = cells.select(

@@ -326,3 +326,10 @@ def test_any_table_reads_or_gives_an_input_error(read, more, header, rows):
         assert "\n" not in str(error)
     else:
         assert all((np.diff(track["t"]) > 0).all() and (track["speed"] <= 100).all() for track in tracks)
+
+
+def test_an_x_that_must_be_the_latitude_and_an_id_that_counts_packets(trip, read, assert_same):
+    drive = trip(start=(35.7, 139.7))
+    assert_same(
+        read({"id": drive.t // 4, "time": drive.t, "x": drive.lat, "y": drive.lon, "speed": drive.speed}), drive
+    )
