@@ -4,7 +4,8 @@ Datagrams travel *packed*: one after another, each after its length as a little-
 """
 
 import functools
-from collections.abc import Iterable
+import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +55,11 @@ class Pdus(NamedTuple):
         return _gathered(self.data, _part_starts(starts + pdu_type.dtype.itemsize, counts), PART)
 
 
-def pack(datagrams: Iterable[bytes]) -> bytes:
-    return b"".join([len(datagram).to_bytes(2, "little") + datagram for datagram in datagrams])
+def pack(datagrams: Sequence[bytes]) -> bytes:
+    """Each after its length."""
+    parts = [b""] * (2 * len(datagrams))
+    parts[::2], parts[1::2] = map(struct.Struct("<H").pack, map(len, datagrams)), datagrams
+    return b"".join(parts)
 
 
 def split(packed: bytes | np.ndarray) -> Pdus:

@@ -98,7 +98,7 @@ def test_a_stamp_counts_from_the_hour():
 @pytest.mark.parametrize(("name", "count"), [("v7-turn", 97), ("v7-block", 191), ("v7-patrol", 137), ("v5-battle", 60)])
 def test_every_entity_state_of_a_real_capture_arrives(shared, name, count):
     datagrams = read_datagrams(shared / f"data/dis/captures/vrforces-{name}.pcap")
-    assert len(codec.split(codec.pack(payload for _, payload in datagrams)).decode(pdus.STATE)) == count
+    assert len(codec.split(codec.pack([payload for _, payload in datagrams])).decode(pdus.STATE)) == count
 
 
 def test_real_pdus_with_variable_records_round_trip(shared):
@@ -116,7 +116,7 @@ def test_real_pdus_with_variable_records_round_trip(shared):
 
 def test_a_real_tank_has_its_type_and_its_turret(shared):
     datagrams = read_datagrams(shared / "data/dis/captures/vrforces-v5-battle.pcap")
-    found = codec.split(codec.pack(payload for _, payload in datagrams))
+    found = codec.split(codec.pack([payload for _, payload in datagrams]))
     tank = found.decode(pdus.STATE)[0]
     assert (type_text(int(tank["entity_type"])), tank["marking"]) == ("1.1.225.1.1.3.0", b"M1A2 1")
     assert np.isin([4096 + 11, 4416 + 13], found.decode_parts(pdus.STATE)["parameter"][: tank["parts"]]).all()
