@@ -8,7 +8,6 @@ Both are timed over the same stretch, after the traffic has settled.
 """
 
 import multiprocessing
-import resource
 import subprocess
 import sys
 import tempfile
@@ -55,7 +54,8 @@ def subscribe(address: str) -> tuple[float, float]:
 
 def drive(address: str) -> float:
     Saf(address, "saf").run()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    status = Path("/proc/self/status").read_text()  # getrusage would count the peak of the parent, and its libsumo
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def run_safsim(vehicles: int, agents: Sequence[str] = ()) -> tuple[float, float, float]:
