@@ -13,6 +13,7 @@ from safsim.protocol.geodesy import Frame
 from safsim.protocol.records import ENTITY_STATE
 from safsim.scenarios import Scenario
 from safsim.scenarios.scenario import dis_type_code
+from waiting import until
 
 ORIGIN = {"latitude": 36.6, "longitude": -121.9, "height": 50}
 
@@ -90,9 +91,9 @@ class Inside(Federate):
 class Exercise:
     """In real time, with a gateway that is listening by the time that this returns."""
 
-    def __init__(self, federation, until, table, script=lambda time: make_states(0), lockstep=False, **keys):
+    def __init__(self, federation, table, script=lambda time: make_states(0), lockstep=False, **keys):
         scenario = Scenario.model_validate({"origin": ORIGIN, "map": {"grid": {}}, "dis": table} | keys)
-        self.federation, self._until = federation, until
+        self.federation = federation
         self.address = federation.open(scenario=scenario.to_json(), expect=["inside", "gateway"], lockstep=lockstep)
         self.inside = Inside(self.address, script)
         federation.start(self.inside)
@@ -101,7 +102,7 @@ class Exercise:
     def add_gateway(self, name, **settings):
         gateway = Gateway(self.address, name, settings)
         running = self.federation.start(gateway)
-        self._until(lambda: gateway.now >= 0 or (running.done() and running.result()))
+        until(lambda: gateway.now >= 0 or (running.done() and running.result()))
         return gateway, running
 
     def ask(self, command):
@@ -110,7 +111,7 @@ class Exercise:
 
     def wait_steps(self, steps):
         last = self.inside.now + steps
-        self._until(lambda: self.inside.now >= last)
+        until(lambda: self.inside.now >= last)
 
     def status(self):
         return "\n".join(self.gateway.notes())
@@ -134,8 +135,8 @@ def outside(open_outside):
 
 
 @pytest.fixture
-def exercise(federation, until, outside):
-    return lambda dis=None, **keys: Exercise(federation, until, outside.table | (dis or {}), **keys)
+def exercise(federation, outside):
+    return lambda dis=None, **keys: Exercise(federation, outside.table | (dis or {}), **keys)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from safsim.protocol.dis import pdus
 from safsim.protocol.geodesy import from_ecef
 from safsim.scenarios import Scenario
 from safsim.scenarios.dis import Dis
+from waiting import until
 
 SAFSIM = Path(sys.executable).with_name("safsim")
 HONOLULU = """
@@ -35,7 +36,7 @@ exercise = 6
 """
 
 
-def test_an_agent_is_learned_from_a_real_capture_and_injected_back_as_dis(safsim, shared, outside, until, tmp_path):
+def test_an_agent_is_learned_from_a_real_capture_and_injected_back_as_dis(safsim, shared, outside, tmp_path):
     agent, scenario = tmp_path / "patrol.json", tmp_path / "honolulu.toml"
     safsim("learn", shared / "data/dis/captures/vrforces-v7-patrol.pcap", "--out", agent, "--effort", 0.1)
     scenario.write_text(HONOLULU.format(**outside.table))

@@ -13,6 +13,7 @@ from safsim.protocol.dis.reckoning import reckon
 from safsim.protocol.dis.states import from_pdus
 from safsim.protocol.recording import Recording
 from safsim.protocol.records import REMOVED
+from waiting import until
 
 
 def on_map(outside, heard):
@@ -25,12 +26,12 @@ def command(pdu_type, request, receiver=(ALL, ALL, 0)):
     return made
 
 
-def answers(outside, until, count):
+def answers(outside, count):
     until(lambda: len(outside.heard(pdus.ACKNOWLEDGE)) == count)
     return outside.heard(pdus.ACKNOWLEDGE)[["request", "what", "response"]].tolist()
 
 
-def test_entities_go_both_ways_until_they_leave(exercise, outside, states, until):
+def test_entities_go_both_ways_until_they_leave(exercise, outside, states):
     def two_cars(time):
         return states(2, x=10 * time, y=[0, 50], speed=10, flags=[0, REMOVED * (time > 1)])[: 2 - (time > 1.15)]
 
@@ -61,7 +62,7 @@ def test_in_lockstep_it_holds_the_exercise_to_real_time(exercise):
     assert run.inside.now - step < (time.monotonic() - began) * 10 + 6
 
 
-def test_fire_and_detonation_are_events_that_name_our_vehicle(exercise, outside, states, until):
+def test_fire_and_detonation_are_events_that_name_our_vehicle(exercise, outside, states):
     run = exercise(script=lambda time: states(id=1_000_000, marking=b"anna"))
     until(lambda: len(outside.heard()))
     tank, fire, detonation = outside.state(marking=b"Tank", x=300), pdus.FIRE.blank(1), pdus.DETONATION.blank(1)
@@ -77,7 +78,7 @@ def test_fire_and_detonation_are_events_that_name_our_vehicle(exercise, outside,
     assert run.inside.received(EVENTS)["x"] == pytest.approx(300)
 
 
-def test_our_own_collision_is_no_event_when_the_network_brings_it_back(exercise, outside, until):
+def test_our_own_collision_is_no_event_when_the_network_brings_it_back(exercise, outside):
     run, collisions = exercise(), pdus.COLLISION.blank(2)
     collisions["entity"] = (1, 7300, 1), (5, 6, 1)
     outside.send(collisions)
@@ -85,28 +86,28 @@ def test_our_own_collision_is_no_event_when_the_network_brings_it_back(exercise,
     assert run.inside.received(EVENTS)["text"].tolist() == [b"5:6:1 reports a collision with the terrain"]
 
 
-def test_outside_commands_are_refused_unless_the_scenario_allows_them(exercise, outside, until):
+def test_outside_commands_are_refused_unless_the_scenario_allows_them(exercise, outside):
     run = exercise()
     outside.send(command(pdus.STOP, 7), command(pdus.STOP, 8, receiver=(9, 9, 0)))
-    assert answers(outside, until, 1) == [(7, 4, pdus.UNABLE)]
+    assert answers(outside, 1) == [(7, 4, pdus.UNABLE)]
     run.wait_steps(5)
     assert "the scenario does not set `obey_commands`" in run.status()
 
 
-def test_an_outside_freeze_stops_our_entities_until_an_outside_start(exercise, outside, states, until):
+def test_an_outside_freeze_stops_our_entities_until_an_outside_start(exercise, outside, states):
     run = exercise({"obey_commands": True, "heartbeat": 0.5}, script=lambda time: states(x=10 * time, speed=10))
     outside.send(command(pdus.CREATE_ENTITY, 1), command(pdus.STOP, 2))
-    assert answers(outside, until, 2) == [(1, 1, pdus.UNABLE), (2, 4, pdus.ABLE)]
+    assert answers(outside, 2) == [(1, 1, pdus.UNABLE), (2, 4, pdus.ABLE)]
     until(lambda: np.count_nonzero(outside.heard()["appearance"] & pdus.FROZEN) >= 3)
     before, last = outside.heard()[-2:]
     assert run.inside.frozen and not last["velocity"].any() and np.array_equal(before["location"], last["location"])
     outside.send(command(pdus.START, 3, receiver=(1, 7300, ALL)))
-    assert answers(outside, until, 3)[-1] == (3, 3, pdus.ABLE)
+    assert answers(outside, 3)[-1] == (3, 3, pdus.ABLE)
     until(lambda: outside.heard()["appearance"][-1] == pdus.ENGINE_ON)
     assert np.linalg.norm(outside.heard()["velocity"][-1]) == pytest.approx(10)
 
 
-def test_a_reset_keeps_numbers_and_markings_and_the_outside_entities(exercise, outside, states, until):
+def test_a_reset_keeps_numbers_and_markings_and_the_outside_entities(exercise, outside, states):
     run = exercise({"heartbeat": 0.3}, script=lambda time: states(2, id=[7, 7 + 65_533], marking=[b"one", b"two"]))
     outside.send(outside.state())
     until(lambda: len(run.inside.seen) and len(outside.heard()))
@@ -122,7 +123,7 @@ def test_a_reset_keeps_numbers_and_markings_and_the_outside_entities(exercise, o
     assert not (heard["appearance"] & pdus.DEACTIVATED).any()
 
 
-def test_nothing_echoes_with_two_gateways_that_hear_each_other(exercise, outside, open_outside, states, until):
+def test_nothing_echoes_with_two_gateways_that_hear_each_other(exercise, outside, open_outside, states):
     other = open_outside()
     run = exercise({"heartbeat": 0.3}, script=lambda time: states())
     run.add_gateway("gateway-2", application=7400, **other.table)
@@ -149,7 +150,7 @@ def test_nothing_echoes_with_two_gateways_that_hear_each_other(exercise, outside
     until(lambda: run.inside.seen["x"].round().tolist() == [77, 0])
 
 
-def test_it_starts_again_and_again_under_live_traffic(exercise, outside, until):
+def test_it_starts_again_and_again_under_live_traffic(exercise, outside):
     run, done = exercise(), threading.Event()
 
     def chatter():
@@ -171,7 +172,7 @@ def test_it_starts_again_and_again_under_live_traffic(exercise, outside, until):
         sender.join()
 
 
-def test_a_recording_keeps_every_datagram_and_an_outside_operators_view(federation, exercise, outside, until, tmp_path):
+def test_a_recording_keeps_every_datagram_and_an_outside_operators_view(federation, exercise, outside, tmp_path):
     road = {"roads": [{"points": [[-100, 0], [80, 0], [400, 0]], "one_way": True, "speed_limit": 11}]}
     road["signals"] = [{"at": [80, 0], "phases": [["red", 600]]}]
     run = exercise({"operators": {"anna": "truck 1", "ben": "5:6:9"}}, map=road)
@@ -202,7 +203,7 @@ def test_a_recording_keeps_every_datagram_and_an_outside_operators_view(federati
     assert np.ptp(track["light_distance"] + track["x"]) < 0.01
 
 
-def test_an_outside_remove_names_one_of_our_vehicles(federation, exercise, outside, states, until):
+def test_an_outside_remove_names_one_of_our_vehicles(federation, exercise, outside, states):
     run, removed = exercise({"obey_commands": True}, script=lambda time: states(id=1_000_000)), []
 
     def obey(self, order):
@@ -214,11 +215,11 @@ def test_an_outside_remove_names_one_of_our_vehicles(federation, exercise, outsi
     until(lambda: saf.now >= 0 and len(outside.heard()))
     ours = outside.heard()["entity"][0]
     outside.send(command(pdus.REMOVE_ENTITY, 1, (1, 7300, 99)), command(pdus.REMOVE_ENTITY, 2, ours))
-    assert answers(outside, until, 2) == [(1, 2, pdus.UNABLE), (2, 2, pdus.ABLE)]
+    assert answers(outside, 2) == [(1, 2, pdus.UNABLE), (2, 2, pdus.ABLE)]
     assert removed == [1_000_000] and run.gateway.tally.counts["unable"] == 1
 
 
-def test_a_storm_of_damaged_pdus_does_not_stop_it(exercise, outside, states, until):
+def test_a_storm_of_damaged_pdus_does_not_stop_it(exercise, outside, states):
     hill = {"roads": [{"points": [[-200, 0, 10], [200, 0, 30]]}]}
     run = exercise({"operators": {"anna": "5:6:1"}}, script=lambda time: states(), map=hill)
     random = np.random.default_rng(0)

@@ -22,6 +22,7 @@ from safsim.scenarios import Scenario
 from safsim.scenarios.dis import Dis
 from safsim.scenarios.scenario import dis_type_code
 from structlog.testing import capture_logs
+from waiting import until
 
 OWN = application_of(to_ids(np.array([[1, 7300, 0]])))
 
@@ -94,7 +95,7 @@ def test_no_datagram_raises_or_puts_an_impossible_state_on_the_map(outside, data
     assert incoming.notes(11.0)
 
 
-def test_datagrams_that_nobody_takes_are_bounded_and_the_loss_is_told(outside, until, monkeypatch):
+def test_datagrams_that_nobody_takes_are_bounded_and_the_loss_is_told(outside, monkeypatch):
     monkeypatch.setattr(reader, "BACKLOG_LIMIT_BYTES", 10_000)
     tally, largest = Tally("gateway"), bytes(range(256)) * 255
     with contextlib.closing(Network(Dis(**outside.table), tally)) as link, capture_logs():
@@ -108,7 +109,7 @@ def test_datagrams_that_nobody_takes_are_bounded_and_the_loss_is_told(outside, u
         assert (heard.packed, heard.source(0)) == (b"\4\0next", "127.0.0.1")
 
 
-def test_a_system_that_does_not_count_a_sockets_losses_is_still_heard(outside, until, monkeypatch):
+def test_a_system_that_does_not_count_a_sockets_losses_is_still_heard(outside, monkeypatch):
     monkeypatch.setattr(reader, "_SO_MEMINFO", 9999)
     with contextlib.closing(Network(Dis(**outside.table), Tally("gateway"))) as link:
         outside.send(b"one")

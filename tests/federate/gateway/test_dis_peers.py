@@ -17,6 +17,7 @@ from safsim.protocol.geodesy import Frame, to_ecef
 from safsim.protocol.records import BRAKE_LIGHTS
 from safsim.scenarios.dis import Dis
 from safsim.scenarios.scenario import dis_type_code
+from waiting import until
 
 PEERS = Path(__file__).resolve().parents[3] / ".peers"
 
@@ -191,7 +192,7 @@ def test_npms_open_dis_reads_what_a_gateway_sends(sent):
             assert list(group.values()) == expected
 
 
-def test_what_opendis_sends_moves_on_our_map(exercise, outside, until):
+def test_what_opendis_sends_moves_on_our_map(exercise, outside):
     python, run = installed(PEERS / "opendis/bin/python"), exercise()
     subprocess.run([python, "-c", OPENDIS_SENDER, str(outside.table["port"])], check=True)
     north = np.linalg.norm(to_ecef(36.6005, -121.9, 0) - to_ecef(36.6, -121.9, 0))

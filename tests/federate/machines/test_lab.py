@@ -26,7 +26,7 @@ hosts = [
 ]
 """
 
-# A user's own federate. It says who published each entity in a second of the exercise.
+# A user's own federate. It says who published each entity in three seconds of the exercise.
 CENSUS = """
 import json, sys
 from safsim.federate import ENTITIES, Federate
@@ -45,7 +45,7 @@ class Census(Federate):
 
 census = Census(sys.argv[1], "census")
 census.run()
-print(json.dumps([census.owners[step] for step in sorted(census.owners)[25:35]], default=sorted))
+print(json.dumps([census.owners[step] for step in sorted(census.owners)[20:50]], default=sorted))
 """
 
 
@@ -98,8 +98,9 @@ def test_loss_delay_and_a_partition_cost_no_observation(lab):
 
     assert all(lab.unfilter(machine, "loss") > 10 for machine in lab.machines.values())
     assert (summary["evicted"], summary["rejoined"]) == (["station-1"], ["saf-2"])
-    for owners in census:
-        assert len(owners.keys() - {"1"}) == 24 and {len(names) for names in owners.values()} == {1}
+    assert {len(names) for owners in census for names in owners.values()} == {1}
+    # On a slow link, one that crosses a border goes unpublished while it is on its way to its new owner.
+    assert len(set().union(*census)) == max(map(len, census)) == 24
     observations = recorded(lab)
     assert len(observations) == summary["vehicle_steps"]  # every vehicle observes in each step that it is driven
     assert len(np.unique(observations[["id", "time"]])) == len(observations)
