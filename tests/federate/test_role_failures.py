@@ -14,6 +14,7 @@ from safsim.federate import Federate
 from safsim.protocol import messages
 from safsim.protocol.errors import SafsimError
 from safsim.protocol.recording import Recording
+from waiting import until
 
 NAMED_S, ENDED_S = 5, 10
 VEHICLES = 30
@@ -45,7 +46,12 @@ class Run:
         options = ["--federates", 2, "--record", self.recording, "--no-browser", "--json"]
         self.command = start("run", "a.toml", *options, *["--lockstep"] * lockstep)
         self.until(lambda health: health.step > 15 and sum(not each.ready for each in health.federates) == 1, 400)
+        until(self.has_observations_on_disk)  # any that a killed sender still holds die with it
         self.pids = set(self.processes())
+
+    def has_observations_on_disk(self):
+        with contextlib.suppress(SafsimError):
+            return len(Recording(self.recording).observations()) > 10
 
     def processes(self):
         """The role of each, in the order of their starting."""
@@ -59,12 +65,8 @@ class Run:
         os.kill(next(pid for pid, each in self.processes().items() if each == role), getattr(signal, fate))
 
     def until(self, condition, seconds=60):
-        deadline = time.monotonic() + seconds
         with Federate(self.command.address, "probe") as probe:
-            while not condition(health := probe.ask(messages.Status()).health):
-                assert time.monotonic() < deadline, health
-                time.sleep(0.1)
-        return health
+            return until(lambda: condition(health := probe.ask(messages.Status()).health) and health, seconds)
 
     def stop(self):
         self.pids |= set(self.processes())
@@ -95,7 +97,8 @@ def test_each_federate_is_named_and_the_rest_go_on(start, tmp_path, lockstep, fa
         run.until(lambda health, step=step: health.step > step + 5)
     run.until(lambda health: [each.entities for each in health.federates if each.name == "saf-2"] == [VEHICLES])
     summary = json.loads(run.stop().stdout)
-    assert {"saf-1", "station-1"} <= set(summary["evicted"]) and summary["state_digest"] is None
+    lost = summary["evicted"] + (summary["rejoined"] if fate == "SIGSTOP" else [])  # a stop wakes the suspended
+    assert {"saf-1", "station-1"} <= set(lost) and summary["state_digest"] is None
     run.assert_recording_is_whole()
 
 
