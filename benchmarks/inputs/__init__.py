@@ -1,0 +1,1 @@
+"""Inputs that the benchmarks make for themselves, from a seed."""
