@@ -4,7 +4,6 @@ import copy
 import hashlib
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -28,6 +27,7 @@ from .logs.read import files_in, only_driver, tracks_by_driver
 from .logs.track import Track
 from .neural import calibrate_follower, learn_networks, learn_steering, why_no_steering
 from .variability import variability
+from .workers import Threads
 
 UNFINISHED = "unfinished"  # the key in an interrupted agent's settings
 
@@ -185,18 +185,18 @@ class Learner:
         if checkpoint:
             state = checkpoints.resume(state, checkpoint, inputs)
             checkpoints.save(state, checkpoint, inputs)
-        pool = ThreadPoolExecutor(self._threads)
+        workers = Threads(self._threads)
         try:
             while state.done < len(plan.stages):
                 self.observer.progress(plan.share_done(state.done), str(plan.stages[state.done]))
-                state = gencl.advance(state, pool)
+                state = gencl.advance(state, workers)
                 if checkpoint:
                     checkpoints.save(state, checkpoint, inputs)
         except KeyboardInterrupt:
             file = _file(origin, speed=state.draft.base, habits=state.draft.habits)
             raise self._interrupted(file, f"after {state.done} of {len(plan.stages)} stages") from None
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            workers.close()
         return _file(self._noted(origin, state.notes), speed=state.draft.base, habits=state.draft.habits)
 
     def _measured(self, file: AgentFile, drives: list[Drive]) -> Agent:

@@ -1,7 +1,8 @@
 """Evolves one rule of one context on several islands, with the rest of the agent held as it is."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,12 @@ class Candidate:
     fitness: float
 
 
+class Island(NamedTuple):
+    search: Search
+    founders: Sequence[Expression]
+    seed: int
+
+
 class RuleSearch:
     def __init__(
         self,
@@ -36,6 +43,7 @@ class RuleSearch:
         lanes: Lanes,
     ) -> None:
         """`scales` holds the terminals, each with its typical size."""
+        self._given = draft, context, kind, functions, scales, lanes
         scales = dict(sorted(scales.items(), key=lambda terminal: terminal[0] in CONTEXT_CALLS))
         program = draft.changed(context, **{kind: (HOLE, *scales)}).program()
         functions = list(dict.fromkeys(("add", "multiply", *functions)))
@@ -55,18 +63,19 @@ class RuleSearch:
             result_row=result_row,
         )
 
-    def island(self, search: Search, founders: Sequence[Expression], seed: int) -> Callable[[], list[Candidate]]:
-        """The work of one island, which any thread may do. It gives the survivors, best first."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Opcodes and the interpreter's address are this process's own, so another assembles the program anew.
+        return type(self), self._given
+
+    def survivors(self, island: Island) -> list[Candidate]:
+        """Evolve one island, on any thread or process. The best comes first."""
+        search, founders, seed = island
         population = new_population(MEMBERS)
         for member, rule in enumerate([rule for rule in founders if self._can_hold(rule)][:MEMBERS]):
             tree = [self._node(node) for node in nodes(rule)]
             population.trees[member, : len(tree)], population.sizes[member] = tree, len(tree)
-
-        def work() -> list[Candidate]:
-            evolve(self._code, self._grammar, self._lanes, search, population, np.array([seed], np.uint64))
-            return sorted(self._survivors(population, search), key=lambda candidate: candidate.fitness)
-
-        return work
+        evolve(self._code, self._grammar, self._lanes, search, population, np.array([seed], np.uint64))
+        return sorted(self._candidates(population, search), key=lambda candidate: candidate.fitness)
 
     def _can_hold(self, rule: Expression) -> bool:
         names = [node[0] if isinstance(node, tuple) else node for node in nodes(rule)]
@@ -77,7 +86,7 @@ class RuleSearch:
             return self._names.index(node if isinstance(node, str) else node[0]), 0.0
         return CONSTANT, node
 
-    def _survivors(self, population: Population, search: Search) -> Iterator[Candidate]:
+    def _candidates(self, population: Population, search: Search) -> Iterator[Candidate]:
         for tree, size, loss in zip(*population, strict=True):
             if loss < np.inf:
                 yield Candidate(self._expression(iter(tree.tolist())), fitness(loss, size, search.parsimony))

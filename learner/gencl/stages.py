@@ -1,7 +1,6 @@
 """Does GenCL's stages. Each takes the agent so far and gives a better one, and depends on that and the seed alone."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,12 +11,13 @@ from ...entities.doctrine import Doctrine
 from ...entities.programs.expression import Expression, size_of
 from ..closed_loop.course import Drive, usual_limit
 from ..closed_loop.rollout import score
+from ..workers import Workers
 from .draft import Draft
 from .island import fitness
 from .lessons import Lesson, Lessons
 from .plan import Plan, Stage
 from .polish import centred, pruned, with_best_habits
-from .rule_search import MEMBERS, Candidate, RuleSearch
+from .rule_search import MEMBERS, Candidate, Island, RuleSearch
 from .segmentation import Segments
 from .simplify import as_condition, rounded, simplified
 
@@ -51,7 +51,7 @@ class GenCL:
             habits = habits.model_copy(update={"reaction_time": 0.0})  # nothing would tune it
         self.first_state = State(Draft(self._doctrine, habits, frozenset(self._segments.absent)))
 
-    def advance(self, state: State, pool: Executor) -> State:
+    def advance(self, state: State, workers: Workers) -> State:
         stage, random = self.plan.stages[state.done], np.random.default_rng((self._seed, state.done))
         if stage.work == "tune":
             state = replace(state, draft=self._tuned(state.draft, random))
@@ -59,12 +59,14 @@ class GenCL:
             state = self._made_safe(replace(state, draft=self._polished(state.draft, random)))
         else:
             for stress in STRESSES if stage.work in ("layer", "refine") else STRESSES[:1]:
-                state = self._evolved(state, stage, stress, random, pool)
+                state = self._evolved(state, stage, stress, random, workers)
                 if not self._failures(state.draft, stage.context):
                     break
         return replace(state, done=state.done + 1)
 
-    def _evolved(self, state: State, stage: Stage, stress: float, random: np.random.Generator, pool: Executor) -> State:
+    def _evolved(
+        self, state: State, stage: Stage, stress: float, random: np.random.Generator, workers: Workers
+    ) -> State:
         """One rule, scored beside the best of every other population: cooperative co-evolution."""
         context, key = self._hierarchy.find(stage.context), f"{stage.context}/{stage.rule}"
         empty = {"enter": 1.0, "leave": 0.0} if stage.work == "sketch" else {}
@@ -82,11 +84,11 @@ class GenCL:
 
         present = getattr(draft.base.find(context.name), stage.rule)
         present = OTHERWISE if present == SUB_CONTEXT and not context.contexts else present
-        survivors, jobs = state.survivors.get(key, []), []
+        survivors, islands = state.survivors.get(key, []), []
         for number, seed in enumerate(random.integers(2**63, size=self._islands).tolist()):
             founders = [present] * (stage.work != "sketch" and number == 0) + survivors[number :: self._islands]
-            jobs.append(pool.submit(search.island(stage.search, founders, seed)))
-        results = sorted((job.result() for job in jobs), key=lambda result: result[0].fitness)
+            islands.append(Island(stage.search, founders, seed))
+        results = sorted(workers.map(search.survivors, islands), key=lambda result: result[0].fitness)
 
         winner = self._winner([candidate for result in results for candidate in result], present, stage, lesson)
         # After the sketch, only the better half of the islands go on, each in two places.
