@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from .angles import wrapped
 from .areas import CELL_M, Area
 from .jit import kernel, scalar
-from .records import ENTITY_STATE, REMOVED, WHOLE_STATE
-from .tables import find, pick
+from .records import ENTITY_STATE, REMOVED
+from .tables import find, pick, whole
 
 POSITION_THRESHOLD_M = 1.0  # these three are the usual DIS defaults
 HEADING_THRESHOLD_RAD = math.radians(3.0)
@@ -15,11 +16,12 @@ HEARTBEAT_S = 5.0
 SPEED_THRESHOLD_M_S = 0.5  # a follower must hear of braking well before it amounts to a metre
 TIMEOUT_S = 2.4 * HEARTBEAT_S
 MOST_UNMERGED = 256  # messages
+_wrap = scalar(wrapped)
 
 
 def extrapolate(states: np.ndarray, time: float) -> np.ndarray:
     """Copies of the states as they would be at `time`, given constant acceleration and yaw rate."""
-    moved = states.view(WHOLE_STATE).copy().view(ENTITY_STATE)
+    moved = whole(states).copy().view(ENTITY_STATE)
     _extrapolate(moved, float(time))
     return moved
 
@@ -37,13 +39,13 @@ class Sender:
             known, rows = find(self.heard["id"], states["id"])
             heard = np.zeros(len(states), ENTITY_STATE)
             heard["id"], heard["time"], heard["x"] = states["id"], -np.inf, np.nan
-            heard.view(WHOLE_STATE)[known] = self.heard.view(WHOLE_STATE)[rows]
+            whole(heard)[known] = whole(self.heard)[rows]
             self.heard = heard
         is_due = np.empty(len(states), np.bool_)
         _mark_due(self.heard, states, is_due)
-        due, self.superseded = states.view(WHOLE_STATE)[is_due], pick(self.heard, is_due)
-        self.heard.view(WHOLE_STATE)[is_due] = due
-        return due.view(ENTITY_STATE)
+        due, self.superseded = pick(states, is_due), pick(self.heard, is_due)
+        whole(self.heard)[is_due] = whole(due)
+        return due
 
 
 class Receiver:
@@ -95,7 +97,7 @@ class Receiver:
         if not self._unmerged:
             return
         parts, self._unmerged = self._unmerged, []
-        states = np.concatenate([each.view(WHOLE_STATE) for each, _ in parts]).view(ENTITY_STATE)
+        states = np.concatenate([whole(each) for each, _ in parts]).view(ENTITY_STATE)
         senders = np.repeat([sender for _, sender in parts], [len(each) for each, _ in parts])
         order = np.lexsort((states["time"], states["id"]))
         ids = states["id"][order]
@@ -104,11 +106,11 @@ class Receiver:
 
         known, rows = find(self._newest["id"], states["id"])
         newer = states["time"][known] >= self._newest["time"][rows]
-        self._newest.view(WHOLE_STATE)[rows[newer]] = states.view(WHOLE_STATE)[known][newer]
+        whole(self._newest)[rows[newer]] = whole(states)[known][newer]
         self._senders[rows[newer]] = senders[known][newer]
         if not known.all():
             places = np.searchsorted(self._newest["id"], states["id"][~known])
-            merged = np.insert(self._newest.view(WHOLE_STATE), places, states.view(WHOLE_STATE)[~known])
+            merged = np.insert(whole(self._newest), places, whole(states)[~known])
             self._newest, self._senders = merged.view(ENTITY_STATE), np.insert(self._senders, places, senders[~known])
 
 
@@ -123,13 +125,7 @@ def _reckon(state: np.record, time: float) -> tuple[float, float, float, float, 
     chord = metres * (math.sin(half_turn) / half_turn if abs(half_turn) > 1e-6 else 1.0)
     x = state.x + chord * math.cos(state.heading + half_turn)
     y = state.y + chord * math.sin(state.heading + half_turn)
-    return x, y, wrap(state.heading + 2 * half_turn), state.speed + state.acceleration * moving, metres
-
-
-@scalar
-def wrap(angle: float) -> float:
-    """The same direction, between -pi and pi."""
-    return angle - math.tau * np.rint(angle / math.tau)
+    return x, y, _wrap(state.heading + 2 * half_turn), state.speed + state.acceleration * moving, metres
 
 
 @kernel
@@ -150,7 +146,7 @@ def _mark_due(heard: np.ndarray, states: np.ndarray, is_due: np.ndarray) -> None
         is_due[row] = (
             new.time - old.time >= HEARTBEAT_S
             or (new.x - x) ** 2 + (new.y - y) ** 2 + (new.z - z) ** 2 > POSITION_THRESHOLD_M**2
-            or abs(wrap(new.heading - heading)) > HEADING_THRESHOLD_RAD
+            or abs(_wrap(new.heading - heading)) > HEADING_THRESHOLD_RAD
             or abs(new.speed - speed) > SPEED_THRESHOLD_M_S
             or new.link != old.link
             or new.leaving != old.leaving

@@ -39,8 +39,6 @@ ENTITY_STATE = np.dtype(
         ("decided_by", "u1"),  # an index into DECIDERS
     ]
 )
-WHOLE_STATE = np.dtype((np.void, ENTITY_STATE.itemsize))  # numpy moves these with memcpy, but records field by field
-
 FORCES = ("other", "friendly", "opposing", "neutral")
 BRAKE_LIGHTS, LEFT_INDICATOR, RIGHT_INDICATOR = 1, 2, 4
 

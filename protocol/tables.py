@@ -1,15 +1,25 @@
-"""Picking and finding rows in arrays of entity states."""
+"""Picking and finding rows in arrays of records."""
+
+import functools
 
 import numpy as np
-
-from .records import ENTITY_STATE, WHOLE_STATE
 
 NEXT_IN_LINE = 2**32  # a population's vehicle that leaves is replaced by one whose id is greater by this
 
 
-def pick(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`states[rows]`, several times as fast."""
-    return states.view(WHOLE_STATE)[rows].view(ENTITY_STATE)
+def whole(records: np.ndarray) -> np.ndarray:
+    """A view in which each record is one value. numpy moves those with memcpy, but records field by field."""
+    return records.view(_opaque(records.itemsize))
+
+
+@functools.cache
+def _opaque(size_bytes: int) -> np.dtype:
+    return np.dtype((np.void, size_bytes))
+
+
+def pick(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`records[rows]`, several times as fast."""
+    return whole(records)[rows].view(records.dtype)
 
 
 def lineage(ids: np.ndarray) -> np.ndarray:

@@ -34,14 +34,11 @@ def draw(exercise: Exercise, image_format: str = "png") -> bytes:
     axes.autoscale()
 
     scale = max(1.0, LEAST_VEHICLE_SHARE * max(axes.dataLim.size) / 4.5)
-    outline = (
-        np.array([1, 0.6, -1, -1, 0.6]) * states["length"][:, None]
-        + np.array([0, 1j, 1j, -1j, -1j]) * states["width"][:, None]
-    )
+    lengths, widths = states["length"][:, None], states["width"][:, None]
+    outline = np.array([1, 0.6, -1, -1, 0.6]) * lengths + np.array([0, 1j, 1j, -1j, -1j]) * widths
     corners = (states["x"] + 1j * states["y"])[:, None] + scale / 2 * outline * np.exp(1j * states["heading"])[:, None]
-    bodies = PolyCollection(
-        list(np.stack([corners.real, corners.imag], axis=2)), array=states["speed"], cmap="RdYlGn", zorder=3
-    )
+    polygons = list(np.stack([corners.real, corners.imag], axis=2))
+    bodies = PolyCollection(polygons, array=states["speed"], cmap="RdYlGn", zorder=3)
     bodies.set(clim=(0, network.links["speed_limit"].max()), edgecolor="#1d2430", linewidth=0.2)
     axes.add_collection(bodies)
     figure.colorbar(bodies, label="speed, m/s", shrink=0.4)

@@ -10,7 +10,7 @@ from ...scenarios.network import build_network
 from ...scenarios.routes import ROAM, Routes, Start
 from ...scenarios.scenario import Convoy, Population, Scenario
 from .commands import LAST_CREATED_ID
-from .kernels.placing import ENTRY
+from .moving.placing import ENTRY
 
 FIRST_CONVOY_ID = 1000
 CONVOY_IDS = 1000  # for each convoy
@@ -67,9 +67,8 @@ class Roster:
                 if not free.size:
                     raise MapError(f"operators[{number}]", "the map has no room left for it")
                 start = Start(int(free[0, 0]), float(free[1, 0]), ROAM)
-            if any(
-                start.lane == other.lane and abs(start.along - other.along) < self._body_length + 1 for other in starts
-            ):
+            in_its_lane = (other.along for other in starts if other.lane == start.lane)
+            if any(abs(start.along - along) < self._body_length + 1 for along in in_its_lane):
                 raise MapError(f"operators[{number}].route", "starts where another operator does")
             starts.append(start)
         return starts
@@ -107,13 +106,12 @@ class Roster:
     def _scatter(self, groups: list[Group]) -> None:
         free = np.flatnonzero(self._is_clear(self.operators))
         most = int(len(free) * (MOST_FULL_WITH_JUNCTIONS if len(self.network.conflicts) else 1.0))
-        wanted = sum(group.line.count for group in groups)
+        counts = [group.line.count for group in groups]
+        wanted = sum(counts)
         if wanted > most:
             raise MapError("populations", f"the map has room for {most:,} vehicles, not {wanted:,}")
         chosen = self._random.choice(free, wanted, replace=False)
-        for group, spots in zip(
-            groups, np.split(chosen, np.cumsum([group.line.count for group in groups])), strict=False
-        ):
+        for group, spots in zip(groups, np.split(chosen, np.cumsum(counts)), strict=False):
             group.members["lane"], group.members["along"] = self.spots[:, np.sort(spots)]
 
     def _edges(self) -> np.ndarray:
@@ -129,5 +127,5 @@ class Roster:
         return gates
 
 
-def entry_at(start: Start, entity_id: int = 0, slot: int = 0) -> np.ndarray:
-    return np.array([(entity_id, slot, start.lane, start.along, start.goal, False, False)], ENTRY)
+def entry_at(start: Start, entity_id: int = 0) -> np.ndarray:
+    return np.array([(entity_id, 0, start.lane, start.along, start.goal, False, False)], ENTRY)

@@ -18,18 +18,18 @@ from ...protocol.records import (
     REMOVED,
     SIGNAL_STATE,
     SIMULATED_HERE,
-    WHOLE_STATE,
 )
+from ...protocol.tables import pick, whole
 from ...scenarios.maps.graph import Network
 from ...scenarios.routes import Routes
 from ...scenarios.scenario import Scenario, VehicleType, dis_type_code
 from ..agent import ACTION_ROWS
-from .kernels.atlas import build_atlas
-from .kernels.collisions import OCCUPANT, find_contacts
-from .kernels.placing import place
-from .kernels.right_of_way import GENTLE_BRAKING, LEAST_REACH_M
-from .kernels.survey import survey
-from .kernels.world import KIND, LIGHT, NODE, SPARE_NODES, TALLY, VEHICLE, World
+from .moving.placing import place
+from .moving.right_of_way import claiming_reach_m
+from .perceiving.collisions import OCCUPANT, find_contacts
+from .perceiving.survey import survey
+from .world.arrays import KIND, LIGHT, NODE, SPARE_NODES, TALLY, VEHICLE, World
+from .world.atlas import build_atlas
 
 REAL_TIME_SETTLE_STEPS = 4  # a rival claim may take 0.3 s to arrive
 REAL_TIME_MARGIN_M = 1.0  # the dead-reckoning threshold
@@ -89,10 +89,8 @@ class Vehicles:
     @property
     def states(self) -> np.ndarray:
         """The own vehicles now, with those that have just left. The next step may overwrite the array."""
-        own = self._own
-        if self._all_present():
-            return own
-        return own.view(WHOLE_STATE)[own["time"] == self.time].view(ENTITY_STATE)
+        is_current = self._own["time"] == self.time
+        return self._own if is_current.all() else pick(self._own, is_current)
 
     @property
     def counters(self) -> Counters:
@@ -102,11 +100,8 @@ class Vehicles:
         """Every fleet and seat works these out alike, from the time and the published states."""
         lights = self._world.lights
         records = np.zeros(len(lights), SIGNAL_STATE)
-        records["signal"], records["state"], records["time"] = (
-            np.arange(len(lights)),
-            lights["state"],
-            lights["changed"] * STEP_S,
-        )
+        records["signal"], records["state"] = np.arange(len(lights)), lights["state"]
+        records["time"] = lights["changed"] * STEP_S
         return records
 
     def impose_signals(self, records: np.ndarray) -> None:
@@ -176,7 +171,7 @@ class Vehicles:
         self._count = own + len(others)
         if len(others):
             self._make_room(self._count)
-            self._world.states.view(WHOLE_STATE)[own : self._count] = others.view(WHOLE_STATE)
+            whole(self._world.states)[own : self._count] = whole(others)
 
     def _survey(self) -> None:
         survey(self._world, self._count, self.steps)
@@ -229,9 +224,9 @@ def _extent(network: Network) -> Area:
 
 
 def _hearing_m(network: Network, extent: Area) -> float:
-    """Two vehicles claim one junction from either side, each from as far as it needs to stop gently."""
+    """Two vehicles claim one junction from either side."""
     speed = SPEEDING * float(network.links["speed_limit"].max())
-    metres = max(2 * (LEAST_REACH_M + speed * (0.6 + speed / (2 * GENTLE_BRAKING))) + SIGHT_M, LEAST_HEARING_M)
+    metres = max(2 * claiming_reach_m(speed) + SIGHT_M, LEAST_HEARING_M)
     is_small = max(extent.east - extent.west, extent.north - extent.south) < 3 * metres
     # A triggered signal's phase depends on who came near it a whole cycle ago.
     return math.inf if is_small or network.signals["trigger"].any() else metres

@@ -9,8 +9,8 @@ import typer
 
 from ...protocol.errors import InputError
 from ...protocol.files import check_output, numbered, write_whole
-from ...protocol.text import printable
-from .terminal import Overwrite, counted
+from ...protocol.text import counted, printable
+from .terminal import Overwrite
 
 if TYPE_CHECKING:
     from ...learner.logs.options import Importing

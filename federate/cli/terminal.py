@@ -45,10 +45,6 @@ def announce_pages(no_browser: bool) -> Callable[[str, str, Any], None]:
     return on_report
 
 
-def counted(number: int, noun: str, nouns: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else nouns or noun + 's'}"
-
-
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """Gives a function of the share done and what is being done. The bar shows only on a terminal."""

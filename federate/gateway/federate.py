@@ -19,6 +19,7 @@ from ...protocol.messages import Acknowledge
 from ...protocol.observation import STEP_S
 from ...protocol.records import ENTITY_STATE, REMOVED
 from ...protocol.tables import pick
+from ...protocol.text import counted
 from ...scenarios import Scenario
 from ...scenarios.dis import Dis
 from ..base import Federate
@@ -28,7 +29,7 @@ from .incoming import Incoming
 from .management import Management
 from .network import Network
 from .outgoing import Outgoing
-from .tally import Tally, counted
+from .tally import Tally
 
 if TYPE_CHECKING:
     from .operators import OutsideOperators

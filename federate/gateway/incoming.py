@@ -11,9 +11,11 @@ from ...protocol.dis.pdus import STATE, TYPES
 from ...protocol.dis.reckoning import reckon
 from ...protocol.dis.states import MOST_DISTANCE_M, from_pdus
 from ...protocol.geodesy import Frame, from_ecef
+from ...protocol.tables import pick
+from ...protocol.text import counted
 from ...scenarios.dis import Dis
 from .reader import Heard
-from .tally import Tally, counted
+from .tally import Tally
 
 _FAULTS = {
     codec.NO_HEADER: "shorter than a header",
@@ -68,7 +70,7 @@ class Incoming:
         is_far = (metres > self._settings.radius) & tracker.is_active(states)
         drop("far", is_far, lambda row: f"{self._whereabouts(states['location'][row])}; set `origin`, or `radius`")
 
-        news, _ = self.tracker.hear(tracker.taken(states, kept), heard.arrivals[datagrams[kept]])
+        news, _ = self.tracker.hear(pick(states, kept), heard.arrivals[datagrams[kept]])
         self.accepted += len(news)
         for reason, words in _REFUSALS.items():
             self._tally.note(reason, self.tracker.refused.pop(reason), words, warn=reason == tracker.NO_ROOM)
@@ -84,7 +86,7 @@ class Incoming:
     def states(self, now: float) -> np.ndarray:
         """The live entities in order of id, dead-reckoned to `now`."""
         is_active = tracker.is_active(self.tracker.states)
-        heard = tracker.taken(self.tracker.states, is_active)
+        heard = pick(self.tracker.states, is_active)
         motion = reckon(heard, now - self.tracker.times[is_active])
         states = from_pdus(heard, motion, self._frame)
         on_map = np.linalg.norm(motion.location - self._frame.location, axis=1) < MOST_DISTANCE_M

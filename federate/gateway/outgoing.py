@@ -5,14 +5,15 @@ from itertools import permutations
 
 import numpy as np
 
+from ...protocol.angles import wrapped
 from ...protocol.dead_reckoning import extrapolate
 from ...protocol.dis import pdus
 from ...protocol.dis.ids import LAST_NUMBER, application_of, to_ids, to_triples
 from ...protocol.dis.states import appearance, map_motion, to_pdus
 from ...protocol.geodesy import Frame
 from ...protocol.observation import STEP_S
-from ...protocol.records import ENTITY_STATE, REMOVED, WHOLE_STATE
-from ...protocol.tables import find, pick
+from ...protocol.records import ENTITY_STATE, REMOVED
+from ...protocol.tables import find, pick, whole
 from ...scenarios.dis import Dis
 
 LOOK_AHEAD_S = 2 * STEP_S  # until the next chance to send, and as long again for that PDU to arrive
@@ -63,7 +64,7 @@ class Outgoing:
         self._known["missed"] += 1
         self._known["missed"][rows] = 0
         rows, is_new = rows[is_due], sent["flags"][is_due] & REMOVED > 0
-        self._sent.view(WHOLE_STATE)[rows] = states.view(WHOLE_STATE)[is_due]
+        whole(self._sent)[rows] = whole(states)[is_due]
         # Entities that appear together get their first heartbeats at different times, to keep later bursts small.
         share = np.where(is_new, 1 - self._known["number"][rows] % 32 / 64, 1)
         self._known["beat"][rows] = now + self._settings.heartbeat * share
@@ -134,7 +135,7 @@ class Outgoing:
         age = states["time"] + ahead_s - sent["time"]
         metres = np.linalg.norm(_reckoned(sent, age[:, None]) - _reckoned(states, ahead_s), axis=1)
         turn = sent["heading"] + sent["yaw_rate"] * age - states["heading"] - states["yaw_rate"] * ahead_s
-        degrees = np.degrees(np.hypot((turn + np.pi) % (2 * np.pi) - np.pi, sent["pitch"] - states["pitch"]))
+        degrees = np.degrees(np.hypot(wrapped(turn), sent["pitch"] - states["pitch"]))
         shares = np.maximum(metres / self._settings.position_threshold, degrees / self._settings.orientation_threshold)
         return shares > THRESHOLD_SHARE
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ...protocol.text import counted
 from ..logs import log
 
 
@@ -27,7 +28,3 @@ class Tally:
 
     def _line(self, reason: str) -> str:
         return self._words[reason].replace("{} PDUs", counted(self.counts[reason], "PDU"), 1)
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

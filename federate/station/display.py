@@ -4,7 +4,7 @@ import numpy as np
 
 from ...entities.traffic.operated.cab import Cab
 from ...learner.coverage import GOALS, Coverage
-from ...protocol.records import WHOLE_STATE
+from ...protocol.tables import pick
 from ...scenarios import Scenario
 from ..web.server import PageServer
 from ..web.views import entity_fields, map_fields, signal_fields
@@ -20,7 +20,7 @@ def show_world(server: PageServer, cab: Cab, rate: float) -> None:
     """The vehicles and signals are the very ones that the cab observes."""
     others, (own,) = cab.others, cab.pose(cab.time)
     near = (np.hypot(others["x"] - own["x"], others["y"] - own["y"]) < SEEN_WITHIN_M) & (others["id"] != own["id"])
-    server.show("entities", **entity_fields(others.view(WHOLE_STATE)[near].view(others.dtype), rate))
+    server.show("entities", **entity_fields(pick(others, near), rate))
     server.retain("signals", **signal_fields(cab.signal_states()))
 
 

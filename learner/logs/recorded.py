@@ -12,7 +12,8 @@ from ...protocol.dead_reckoning import TIMEOUT_S, extrapolate
 from ...protocol.events import is_driven
 from ...protocol.observation import COLUMNS, STEP_S
 from ...protocol.recording import Operator, Recording, shortcomings
-from ...protocol.records import ENTITY_STATE, REMOVED, WHOLE_STATE
+from ...protocol.records import ENTITY_STATE, REMOVED
+from ...protocol.tables import whole
 from .spill import by_entity
 from .track import SIMULATED_MARK, Track
 
@@ -118,7 +119,7 @@ def _every_step(states: np.ndarray, ends_s: np.ndarray) -> np.ndarray:
     repeats = np.where((steps * STEP_S > TIMEOUT_S) | (states["flags"] & REMOVED > 0), 1, steps.clip(min=1))
     if (repeats == 1).all():
         return states
-    held = np.repeat(states.view(WHOLE_STATE), repeats).view(ENTITY_STATE)
+    held = np.repeat(whole(states), repeats).view(ENTITY_STATE)
     age = (np.arange(len(held)) - np.repeat(np.cumsum(repeats) - repeats, repeats)) * STEP_S
     times = held["time"] + age
     held["time"] = -age

@@ -22,7 +22,7 @@ from .ids import to_ids
 from .pdus import STATE
 from .reckoning import reckon
 from .states import MOST_DISTANCE_M, MOST_SLIP_RAD, departed, from_pdus, markings
-from .tracker import Tracker, is_active, judge, states_and_updates, taken, usual_timeouts
+from .tracker import Tracker, is_active, judge, states_and_updates, usual_timeouts
 from .warfare import EVENT_TYPES, to_events
 
 LONGEST_S = 30 * 86_400.0
@@ -41,23 +41,23 @@ class Playback:
         chosen = (states["exercise"] == exercise) & ~is_impossible & ~is_buried
         if not (chosen & is_active(states)).any():
             raise InputError(path, "its entities have no places on the earth; DIS wants earth-centred metres")
-        self.frame = Frame(*origin or _middle(taken(states, chosen & is_active(states))))
+        self.frame = Frame(*origin or _middle(pick(states, chosen & is_active(states))))
         self.origin = self.frame.origin
         with np.errstate(all="ignore"):
             is_near = np.linalg.norm(states["location"] - self.frame.location, axis=1) < MOST_DISTANCE_M
         if not (chosen & is_near).any():
-            latitude, longitude, _ = _middle(taken(states, chosen & is_active(states)))
+            latitude, longitude, _ = _middle(pick(states, chosen & is_active(states)))
             raise InputError(path, f"its entities are at latitude {latitude}, longitude {longitude}, far from the map")
         chosen &= is_near | ~is_active(states)
         if np.ptp(arrivals[chosen]) > LONGEST_S:
             raise InputError(path, f"its packets' times span more than the limit of {LONGEST_S / 86_400:g} days")
 
         start = arrivals[chosen].min()
-        updates, times = Tracker().hear(taken(states, chosen), arrivals[chosen] - start)
+        updates, times = Tracker().hear(pick(states, chosen), arrivals[chosen] - start)
         if not len(updates):
             raise InputError(path, "holds Entity State Updates, but no Entity State to say what they update")
         order = np.argsort(to_ids(updates["entity"]), kind="stable")
-        self.updates, self.times = taken(updates, order), times[order]
+        self.updates, self.times = pick(updates, order), times[order]
         self.ids = to_ids(self.updates["entity"])
         expiries = self.times + usual_timeouts(self.updates) * is_active(self.updates)
         next_times = np.append(np.where(self.ids[1:] == self.ids[:-1], self.times[1:], np.inf), np.inf)
@@ -78,7 +78,7 @@ class Playback:
     @property
     def extent(self) -> tuple[float, float, float, float]:
         """The least x and y and the greatest, of the entities on land if there are any."""
-        active = taken(self.updates, is_active(self.updates))
+        active = pick(self.updates, is_active(self.updates))
         points, _ = self.frame.from_ecef(_on_land_or_all(active))
         (x_min, y_min, _), (x_max, y_max, _) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
         return x_min, y_min, x_max, y_max
@@ -111,7 +111,7 @@ class Playback:
 
     def reckoned(self, rows: np.ndarray, times: np.ndarray, most_slip_rad: float = MOST_SLIP_RAD) -> np.ndarray:
         """Entity states for these updates at these times."""
-        heard = taken(self.updates, rows)
+        heard = pick(self.updates, rows)
         states = from_pdus(heard, reckon(heard, times - self.times[rows]), self.frame, most_slip_rad)
         states["time"] = times
         return states

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import kernel
-from ..tables import find
+from ..tables import find, pick, whole
 from .codec import Pdus
 from .ids import to_ids
 from .pdus import DEACTIVATED, STATE, STATE_UPDATE, TICK_S
@@ -23,7 +23,6 @@ LEAST_RADIUS_M, MOST_RADIUS_M = 6e6, 1e9  # from the earth's centre
 
 OUT_OF_ORDER, UNKNOWN, NO_ROOM = "out of order", "unknown", "no room"
 
-_WHOLE = np.dtype((np.void, STATE.dtype.itemsize))  # numpy moves these with memcpy
 _CLOCK = np.dtype(
     [
         ("heard", "f8"),  # when its last PDU came
@@ -37,20 +36,16 @@ _UPDATED = ["type", "timestamp", "entity", "velocity", "location", "orientation"
 
 def states_and_updates(pdus: Pdus) -> tuple[np.ndarray, np.ndarray]:
     """Entity States and Entity State Updates in order of arrival, all as the former, and the datagram of each."""
-    whole, partial = pdus.of(STATE), pdus.of(STATE_UPDATE)
-    states = whole.decode(STATE)
+    full, partial = pdus.of(STATE), pdus.of(STATE_UPDATE)
+    states = full.decode(STATE)
     if not len(partial.found):
-        return states, whole.found["datagram"]
+        return states, full.found["datagram"]
     updates, given = STATE.blank(len(partial.found)), partial.decode(STATE_UPDATE)
     for name in ("version", "exercise", *_UPDATED):
         updates[name] = given[name]
-    found = np.concatenate([whole.found, partial.found])
+    found = np.concatenate([full.found, partial.found])
     order = np.argsort(found["start"])
-    return taken(np.concatenate([states, updates]), order), found["datagram"][order]
-
-
-def taken(states: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return states.view(_WHOLE)[chosen].view(STATE.dtype)
+    return pick(np.concatenate([states, updates]), order), found["datagram"][order]
 
 
 def judge(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,14 +99,14 @@ class Tracker:
         self.refused[UNKNOWN] += int(np.count_nonzero(~is_known & ~is_whole))
         self.refused[OUT_OF_ORDER] += int(np.count_nonzero(is_known & ~is_news))
 
-        news, rows, bases = taken(states, is_news), rows[is_news], bases[is_news]
+        news, rows, bases = pick(states, is_news), rows[is_news], bases[is_news]
         if (is_update := ~is_whole[is_news]).any():
             completed = np.where(bases >= 0, states[bases], self.states[rows])[is_update]
             completed[_UPDATED[1:]] = news[is_update][_UPDATED[1:]]
             news[is_update] = completed
         newest = np.full(len(self.ids), -1)
         np.maximum.at(newest, rows, np.arange(len(rows)))
-        self.states.view(_WHOLE)[newest >= 0] = news.view(_WHOLE)[newest[newest >= 0]]
+        whole(self.states)[newest >= 0] = whole(news)[newest[newest >= 0]]
         return news, times[is_news]
 
     def time_out(self, now: float, timeout_s: float | None = None) -> int:
@@ -120,7 +115,7 @@ class Tracker:
         lost = int(np.count_nonzero(is_silent & is_active(self.states)))
         if is_silent.any():
             self.ids, self._clocks = self.ids[~is_silent], self._clocks[~is_silent]
-            self.states = taken(self.states, ~is_silent)
+            self.states = pick(self.states, ~is_silent)
         return lost
 
     def _admit(self, ids: np.ndarray) -> None:
@@ -128,7 +123,7 @@ class Tracker:
         if len(new):
             places = np.searchsorted(self.ids, new)
             self.ids = np.insert(self.ids, places, new)
-            self.states = np.insert(self.states.view(_WHOLE), places, np.zeros(1, _WHOLE)).view(STATE.dtype)
+            self.states = np.insert(whole(self.states), places, whole(np.zeros(1, STATE.dtype))).view(STATE.dtype)
             self._clocks = np.insert(self._clocks, places, np.array((-np.inf, -np.inf, -np.inf, 0), _CLOCK))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from ....protocol.observation import STEP_S
 from ....protocol.records import NONE, REMOVED
 from ....scenarios.scenario import Convoy, ConvoyOrder
-from ..kernels.world import World, entry
+from ..world.arrays import World
+from ..world.compiling import entry
 from .luggage import WAITING
 
 CATCH_UP_FACTOR = 1.25  # of the ordered speed, within the road's limit
@@ -103,8 +104,8 @@ class March:
     def update(self, world: World, step: int) -> None:
         if self._set_off is None and self._is_followed(world) and self._has_entered(world):
             self._set_off = step
-        for order, goal in self._planned[self._obeyed :] if self._set_off is not None else ():
-            if (step - (self._set_off or 0)) * STEP_S < order.at:
+        for order, goal in self._planned[self._obeyed :]:
+            if self._set_off is None or (step - self._set_off) * STEP_S < order.at:
                 break
             self.obey(world, order, goal)
             self._obeyed += 1

@@ -10,7 +10,7 @@ from ....protocol.observation import COLUMNS
 from ....protocol.records import ENTITY_STATE
 from ....scenarios.scenario import DOCTRINE, Scenario
 from ...agent import ACTION_ROWS, Agent, doctrine_agent
-from ..kernels.world import GUARDED, SEES_ROUTE, STEERED
+from ..world.arrays import GUARDED, SEES_ROUTE, STEERED
 
 MARKING_LENGTH = ENTITY_STATE["marking"].itemsize
 

@@ -1,7 +1,7 @@
 """One SAF's share of an exercise's vehicles."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -16,32 +16,29 @@ from ....scenarios.maps.layout import MapError, blaming
 from ....scenarios.routes import LEAVE, ROAM
 from ....scenarios.scenario import ConvoyOrder, Scenario
 from ..commands import FIRST_CREATED_ID, LAST_CREATED_ID, Command, Create, Order, Remove, Route
-from ..kernels.acting import act
-from ..kernels.arriving import resume
-from ..kernels.perception import perceive
+from ..moving.acting import act
+from ..moving.arriving import resume
+from ..perceiving.perception import perceive
 from ..roster import entry_at
 from ..vehicles import NO_OBSERVATIONS
-from .garage import Garage
 from .luggage import CREATED, DRIVING, FREE, WAITING
 from .populations import REDRAW_STEPS, Gates, first_in_line
-from .regions import EVERYWHERE, divide, owners
+from .regions import RegionalGarage
 
 HEARING_STEPS = 3  # for a fleet to be sent the traffic around a place that is new to it
-BORDER_STEPS = 8  # between looks for vehicles that have crossed a border; they stay well within hearing
 ID_LIMIT = 2**48  # the ids of DIS entities begin here
-MOST_SAMPLES = 50_000  # of the map's roads, to divide it by
 LEAST_VEHICLES_A_THREAD = 1500  # fewer take less time than waking a thread does
 
 Job = Callable[[], None]
 
 
-class Fleet(Garage):
+class Fleet(RegionalGarage):
     """The vehicles in region `part` of `parts`. The first also has convoys, and created vehicles until they enter."""
 
     def __init__(
         self, scenario: Scenario, part: int = 0, parts: int = 1, *, lockstep: bool = True, threads: int = 1
     ) -> None:
-        super().__init__(scenario, lockstep, threads)
+        super().__init__(scenario, part, parts, lockstep, threads)
         self._threads, self._pool = threads, ThreadPoolExecutor(threads)
         self._gates = [Gates(group, self._world) for group in self._roster.populations]
         self._side = 0  # to which lane changes may start in this step
@@ -51,7 +48,6 @@ class Fleet(Garage):
         self._created_ids: set[int] = set()
         self._departures = 0  # that have been dealt with
 
-        self.take_region(part, parts)
         starters = [self._take_share(group) for group in range(len(self._groups))]
         for group, march in self._marches.items():
             for number, order in enumerate(march.line.orders, 1):
@@ -67,33 +63,6 @@ class Fleet(Garage):
         for march in self._marches.values():
             march.update(self._world, 0)
 
-    def take_region(self, part: int, parts: int) -> None:
-        """Its vehicles that are now in another's region become `strays`."""
-        self._part, self._regions = part, [EVERYWHERE]
-        self._has_moved_in = True  # something is in a new place that it did not drive to
-        if parts > 1:
-            spots = self._roster.spots
-            samples = self._locate(*spots[:, :: spots.shape[1] // MOST_SAMPLES + 1])
-            self._regions = divide(samples, parts)
-
-    def strays(self) -> Iterator[tuple[int, Handover]]:
-        """Releases the vehicles that are another part's to drive from now on, and gives each lot with that part."""
-        if len(self._regions) > 1 and (self._has_moved_in or self.steps % BORDER_STEPS == 0):
-            slots, x, y = self._outside_region()
-            homes = owners(self._regions, x, y)
-            homes[self._is_bound(slots)] = 0
-            for part in set(homes.tolist()) - {self._part}:
-                yield from ((part, handover) for handover in self.release(slots[homes == part]))
-            self._has_moved_in, self._kept_outside = False, (x[homes == self._part], y[homes == self._part])
-
-    def whereabouts(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The corners of its region, and its vehicles outside that."""
-        if len(self._regions) == 1:
-            return None
-        x, y = self._outside_region()[1:] if self._has_moved_in else self._kept_outside
-        corners = np.clip(np.reshape(self._regions[self._part], (2, 2)), self._extent[:2], self._extent[2:])
-        return np.append(x, corners[:, 0]), np.append(y, corners[:, 1])
-
     def start_empty(self, step: int) -> None:
         """For a fleet that joins late, or whose vehicles have been adopted: it is at this step, and has none."""
         slots = np.flatnonzero(self._papers["status"] != FREE)
@@ -103,7 +72,6 @@ class Fleet(Garage):
 
     def adopt(self, handover: Handover) -> None:
         super().adopt(handover)
-        self._has_moved_in |= not self._regions[self._part].holds(handover.states["x"], handover.states["y"]).all()
         if (handover.states["flags"] & REMOVED).any():
             self._see_off()
 
@@ -177,10 +145,6 @@ class Fleet(Garage):
     def _act(self, thread: int, start: int, stop: int) -> None:
         act(self._world, self._actions, self._tallies[thread], start, stop, self.steps, self._side)
 
-    def _queue(self, slots: np.ndarray, gates: np.ndarray) -> None:
-        super()._queue(slots, gates)
-        self._has_moved_in = True
-
     def _take_share(self, index: int) -> np.ndarray:
         """Gives slots to the group's members that start in this fleet. Returns those that are on the map at once."""
         group = self._groups[index]
@@ -200,22 +164,6 @@ class Fleet(Garage):
             self._papers[name][slots[is_own]] = members[name][is_own]
         self._queue(slots[is_own], members[is_own])
         return slots[is_own & starts]
-
-    def _outside_region(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The slots, x and y of those that are outside its region, or that belong with the first part."""
-        papers, status = self._papers, np.ascontiguousarray(self._papers["status"])
-        x, y = (np.where(status == WAITING, papers[name], self._own[name]) for name in "xy")
-        outside = ~self._regions[self._part].holds(x, y)
-        if self._part:
-            others = np.flatnonzero((self._group_of_slot == CREATED) | (self._group_of_slot >= len(self._gates)))
-            outside[others] |= self._is_bound(others)
-        slots = np.flatnonzero(outside & (status != FREE))
-        return slots, x[slots], y[slots]
-
-    def _is_bound(self, slots: np.ndarray) -> np.ndarray:
-        """Those that take turns with each other wherever they are, and so need one owner."""
-        groups = self._group_of_slot[slots]
-        return (groups >= len(self._gates)) | ((groups == CREATED) & (self._papers["status"][slots] == WAITING))
 
     def _see_off(self) -> None:
         """Frees the slots of those that have left, or queues their replacements."""

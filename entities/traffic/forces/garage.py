@@ -6,14 +6,14 @@ import numpy as np
 
 from ....protocol.classes import Handover
 from ....protocol.observation import STEP_S
-from ....protocol.records import REMOVED, SIMULATED_HERE, WHOLE_STATE
-from ....protocol.tables import find, lineage, pick
+from ....protocol.records import REMOVED, SIMULATED_HERE
+from ....protocol.tables import find, lineage, pick, whole
 from ....scenarios.scenario import Scenario
-from ..kernels.arriving import locate, resume
-from ..kernels.placing import ENTRY, place
-from ..kernels.world import IN_CONVOY, SEES_ROUTE
+from ..moving.arriving import locate, resume
+from ..moving.placing import ENTRY, place
 from ..roster import Roster
 from ..vehicles import Vehicles
+from ..world.arrays import IN_CONVOY, SEES_ROUTE
 from .convoys import March
 from .drivers import Drivers
 from .luggage import CREATED, DRIVING, FREE, PAPERS, WAITING, Crew, Luggage
@@ -83,7 +83,7 @@ class Garage(Vehicles):
         self._follow_routes()
         if entered.any():  # plans each one's way from its gate, for `resume` to follow
             place(self._world, self._entries(slots[entered], "id", "lane", "along", "goal"), 0)
-        self._own.view(WHOLE_STATE)[slots] = states.view(WHOLE_STATE)
+        whole(self._own)[slots] = whole(states)
         for group in luggage.marches:
             for slot in slots[moved & (self._group_of_slot[slots] == group)].tolist():
                 self._marches[group].take_back(self._world, slot)
@@ -165,11 +165,7 @@ class Garage(Vehicles):
         return [self._parcel(part) for part in np.array_split(slots, len(slots) // PARCEL_VEHICLES + 1)]
 
     def _parcel(self, slots: np.ndarray) -> Handover:
-        papers, vehicles, states = (
-            _rows(self._papers, slots),
-            _rows(self._world.vehicles, slots),
-            pick(self._own, slots),
-        )
+        papers, vehicles, states = (pick(table, slots) for table in (self._papers, self._world.vehicles, self._own))
         states["id"], states["time"] = papers["id"], self.time
         every_crew = list(self._crews)
         crews = {key: every_crew[key] for key in np.flatnonzero(np.bincount(papers["crew"])).tolist()}
@@ -198,8 +194,3 @@ class Garage(Vehicles):
         places = np.empty((2, len(lanes)))
         locate(self._world, lanes.astype(np.int64), along.astype(np.float64), places)
         return places
-
-
-def _rows(table: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """As whole bytes, since numpy would copy them field by field."""
-    return table.view((np.void, table.itemsize))[slots].view(table.dtype)

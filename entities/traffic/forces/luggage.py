@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 
 from ....protocol.errors import SafsimError
-from ..kernels.world import VEHICLE
+from ..world.arrays import VEHICLE
 from .route_book import Page
 
 FREE, WAITING, DRIVING = range(3)

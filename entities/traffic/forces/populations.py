@@ -3,9 +3,9 @@
 import numpy as np
 
 from ....protocol.tables import lineage
-from ..kernels.arriving import draw_shares
-from ..kernels.world import World
+from ..moving.arriving import draw_shares
 from ..roster import Group
+from ..world.arrays import World
 
 REDRAW_STEPS = 300  # so that nobody waits for ever at a gate that is blocked
 

@@ -15,11 +15,11 @@ from ....protocol.records import CONTROLS, NONE, OBSERVATION, OFF_ROAD, REMOVED
 from ....scenarios.routes import LEAVE, ROAM, Start
 from ....scenarios.scenario import Scenario, VehicleType, dis_type_code
 from ...agent import ACCELERATION, ACTION_ROWS, YAW_RATE
-from ..kernels.acting import act
-from ..kernels.placing import place
-from ..kernels.world import OPERATED, STEERED, TALLY, World
+from ..moving.acting import act
+from ..moving.placing import place
 from ..roster import Roster, entry_at
 from ..vehicles import NO_OBSERVATIONS
+from ..world.arrays import OPERATED, STEERED, TALLY, World
 from .hands import STOPPING, Grip, Hands
 from .seat import OperatedVehicle, respond
 
@@ -141,13 +141,10 @@ class Cab(OperatedVehicle):
             seconds_left = (vehicle["leave_at"] - along) / link["speed_limit"]
         elif goal >= 0 and world.goals[goal]["first_next"] == LEAVE:
             approaches = world.approaches[goal]
-            seconds_left = (
-                approaches[link["lane"]]["cost"] + (approaches["arrival"].min() - along) / link["speed_limit"]
-            )
+            arrival_s = (approaches["arrival"].min() - along) / link["speed_limit"]
+            seconds_left = approaches[link["lane"]]["cost"] + arrival_s
         links = vehicle["path"][vehicle["path"] != NONE].tolist()
-        return Guidance(
-            links, float(along), float(vehicle["turn_at"]), float(vehicle["turn_angle"]), float(seconds_left)
-        )
+        return Guidance(links, *map(float, (along, vehicle["turn_at"], vehicle["turn_angle"], seconds_left)))
 
     def skip_to(self, step: int) -> None:
         """For one that joins late, or was away. It stands where it was."""

@@ -10,17 +10,16 @@ from ....protocol.observation import SPEED
 from ....protocol.records import ENTITY_STATE, REMOVED
 from ....scenarios.scenario import Scenario, VehicleType
 from ...agent import ACCELERATION, YAW_RATE
-from ..kernels.acting import act
-from ..kernels.perception import perceive
-from ..kernels.placing import follow_operator
-from ..kernels.world import OPERATED, SEES_ROUTE, STEERED
+from ..moving.acting import act
+from ..moving.placing import follow_operator
+from ..perceiving.perception import NO_DRAWS, perceive
 from ..roster import Roster, entry_at
 from ..vehicles import NO_OBSERVATIONS, Vehicles
+from ..world.arrays import OPERATED, SEES_ROUTE, STEERED
 
 COASTING_M_S2 = 0.3  # lost to drag and the engine with no pedal pressed
 
 _ONLY_SLOT = np.zeros(1, np.intp)
-_NO_DRAWS = np.zeros(0, np.float32)
 
 
 class Controls(NamedTuple):
@@ -63,7 +62,7 @@ class OperatedVehicle(Vehicles):
         self._hear(others)
         self._survey()
         self._find_collisions()
-        perceive(self._world, self._observed, _NO_DRAWS, 0, 1, self.steps)
+        perceive(self._world, self._observed, NO_DRAWS, 0, 1, self.steps)
 
     def _move(self, controls: Controls) -> np.ndarray:
         """Gives the observation that it set out from."""

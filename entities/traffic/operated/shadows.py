@@ -10,12 +10,11 @@ from ....scenarios.maps.graph import CAR
 from ....scenarios.network import build_network
 from ....scenarios.routes import Routes
 from ....scenarios.scenario import Scenario
-from ..kernels.locating import nearest_link, project
-from ..kernels.perception import perceive
-from ..kernels.world import OPERATED, PATH_LINKS, World, entry
+from ..perceiving.perception import NO_DRAWS, perceive
 from ..vehicles import Vehicles
-
-_NO_DRAWS = np.zeros(0, np.float32)
+from ..world.arrays import OPERATED, PATH_LINKS, World
+from ..world.compiling import entry
+from ..world.locating import nearest_link, project
 
 
 class Shadows(Vehicles):
@@ -37,7 +36,7 @@ class Shadows(Vehicles):
         _find_ways(self._world, count)
         self._survey()
         self._observed[:] = np.nan
-        perceive(self._world, self._observed, _NO_DRAWS, 0, count, step)
+        perceive(self._world, self._observed, NO_DRAWS, 0, count, step)
         self._observed[[TURN_DISTANCE, TURN_ANGLE]] = np.nan
         self._observed[SPEED, :count], self._observed[HEADING, :count] = np.abs(driven["speed"]), driven["heading"]
         observations = self._observation_records(np.arange(count)) if count else self.observations.copy()

@@ -98,18 +98,16 @@ class StandIn:
 
     def _approach(self, what: str, speed: float, target_speed: float, distance: float) -> float:
         """Keeps going until being down to the target speed in time would take its usual braking, then holds that."""
-        needed = (speed * speed - target_speed * target_speed) / (
-            2 * max(distance - speed * PEDAL_LAG_S, 0.3 * speed, 0.1)
-        )
+        room = max(distance - speed * PEDAL_LAG_S, 0.3 * speed, 0.1)
+        needed = (speed * speed - target_speed * target_speed) / (2 * room)
         if needed > self._habits.braking:
             self._braking_for.add(what)
         elif needed < 0.3 * self._habits.braking:
             self._braking_for.discard(what)
         if what in self._braking_for:
             return -needed
-        return 0.8 * (math.sqrt(target_speed**2 + 2 * self._habits.braking * max(distance, 0.0)) - speed) + (
-            distance > 8.0
-        )
+        allowed = math.sqrt(target_speed**2 + 2 * self._habits.braking * max(distance, 0.0))
+        return 0.8 * (allowed - speed) + (1.0 if distance > 8.0 else 0.0)
 
     def _for_turn(self, seen: Sequence[float], speed: float, moved: float) -> float:
         angle = abs(seen[column.TURN_ANGLE])
@@ -119,9 +117,8 @@ class StandIn:
         if math.isnan(angle):
             return gently
         to_entry = seen[column.TURN_DISTANCE] - moved - self._habits.corner_radius * angle / 2
-        return min(
-            gently, max(self._approach("turn", speed, self._corner_speed(angle), to_entry), -1.5 * self._habits.braking)
-        )
+        approach = self._approach("turn", speed, self._corner_speed(angle), to_entry)
+        return min(gently, max(approach, -1.5 * self._habits.braking))
 
     def _corner_speed(self, angle: float) -> float:
         liked = self._habits.corner_speed * (math.pi / 2 / max(angle, 0.05)) ** 0.35
@@ -141,9 +138,8 @@ class StandIn:
         return self._to_rest("light", speed, 0.0, distance) if self._stops else math.inf
 
     def _to_rest(self, what: str, speed: float, target_speed: float, distance: float) -> float:
-        short = min(
-            self._habits.stops_short, distance - speed * speed / 9.0
-        )  # gives up its margin before it brakes hard
+        # It gives up its margin before it brakes hard.
+        short = min(self._habits.stops_short, distance - speed * speed / 9.0)
         if speed < 1.0 and target_speed < 0.5 and distance < self._habits.stops_short + 2.0:
             return -1.0
         return self._approach(what, speed, target_speed, distance - max(short, 0.8))
@@ -166,9 +162,8 @@ class StandIn:
     def _steering(self, observation: Sequence[float]) -> float:
         speed, offset = observation[column.SPEED], observation[column.CENTRE_OFFSET]
         segment_heading = observation[column.SEGMENT_HEADING]
-        if abs(math.remainder(segment_heading - self._segment_heading, math.tau)) > max(
-            abs(self._next_corner[0]) / 2, 0.02
-        ):
+        turned = math.remainder(segment_heading - self._segment_heading, math.tau)
+        if abs(turned) > max(abs(self._next_corner[0]) / 2, 0.02):
             self._last_corner = self._next_corner[0], self._odometer - self._next_corner[1]
         self._segment_heading = segment_heading
         angle = math.remainder(observation[column.NEXT_HEADING] - segment_heading, math.tau)
@@ -184,9 +179,8 @@ class StandIn:
         radius, side = self._radius(corner), math.copysign(1.0, corner)
         swept = math.asin(min(max(into_arc, 0.0) / radius, 1.0))
         line_offset = side * radius * (1 - math.cos(swept)) + self._line_noise()
-        heading_error = math.remainder(
-            observation[column.HEADING] - segment_heading - direction * side * swept, math.tau
-        )
+        line_heading = direction * side * swept  # from the segment's
+        heading_error = math.remainder(observation[column.HEADING] - segment_heading - line_heading, math.tau)
         settling = 3.0 + 0.5 * speed  # m
         closing = min(max((line_offset - offset) / (2 * settling), -0.6), 0.6)
         curvature = side / radius * (into_arc + direction * preview > 0.0) + 2 * (closing - heading_error) / settling

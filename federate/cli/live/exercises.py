@@ -10,6 +10,7 @@ import typer
 
 from ....protocol.errors import SafsimError
 from ....protocol.observation import STEP_S
+from ....protocol.text import counted
 from ..terminal import (
     INTERRUPTED,
     LOOPBACK,
@@ -20,7 +21,6 @@ from ..terminal import (
     Plugins,
     announce_page,
     announce_pages,
-    counted,
     progress_bar,
 )
 from . import control, instructor

@@ -8,8 +8,8 @@ import typer
 
 from ....protocol.errors import InputError, SafsimError
 from ....protocol.observation import STEP_S
-from ....protocol.text import printable
-from ..terminal import AsJson, Plugins, counted
+from ....protocol.text import counted, printable
+from ..terminal import AsJson, Plugins
 from .joining import PATIENCE_S, Join, guest_name, visit
 
 if TYPE_CHECKING:

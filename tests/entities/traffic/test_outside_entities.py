@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from safsim.entities.traffic.kernels.atlas import NEAR_M, build_atlas, near
+from safsim.entities.traffic.world.atlas import NEAR_M, build_atlas, near
 from safsim.protocol.dis.ids import OUTSIDE
 from safsim.protocol.records import ENTITY_STATE, NONE, PARKED, state_digest
 from safsim.scenarios import Scenario

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from ....scenarios.maps.graph import Network
-from .world import Table, inlined
+from .arrays import Table
+from .compiling import inlined
 
 NEAR_M = 70.0  # a cell lists every link that comes this close to it
 LEAST_CELL_M = 128
@@ -36,9 +37,8 @@ def build_atlas(network: Network) -> np.ndarray:
     row, column = np.divmod(np.arange(len(link)) - (np.cumsum(counts) - counts)[link], spans[0, link])
     cells = (first[1, link] + row) * columns + first[0, link] + column
     bounds = np.cumsum(np.r_[_STARTS + columns * rows + 1, np.bincount(cells, minlength=columns * rows)])
-    return np.r_[corner[:, 0].astype(int), cell, columns, rows, bounds, link[np.argsort(cells, kind="stable")]].astype(
-        np.int32
-    )
+    layout = [*corner[:, 0].astype(int), cell, columns, rows]
+    return np.concatenate([layout, bounds, link[np.argsort(cells, kind="stable")]], dtype=np.int32)
 
 
 @inlined

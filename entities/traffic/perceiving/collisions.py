@@ -6,7 +6,8 @@ import numpy as np
 
 from ....protocol.records import REMOVED
 from ....scenarios.maps.boxes import HEADROOM_M, boxes_overlap
-from .world import Row, Table, entry, inlined, is_a_body
+from ..world.arrays import Row, Table, is_a_body
+from ..world.compiling import entry, inlined
 
 CELL_M = 32.0  # at least the width of any body's bounding circle, which therefore touches at most four cells
 MOST_RADIUS_M = CELL_M / 2 - 0.1
@@ -43,13 +44,8 @@ def find_contacts(states: np.ndarray, count: int, buckets: np.ndarray, occupants
                         found += 1
                     at = other.next
                 occupant = occupants[used]
-                occupant.x, occupant.y, occupant.radius, occupant.state, occupant.next = (
-                    x,
-                    y,
-                    radius,
-                    index,
-                    buckets[bucket],
-                )
+                occupant.x, occupant.y, occupant.radius = x, y, radius
+                occupant.state, occupant.next = index, buckets[bucket]
                 buckets[bucket] = used
                 used += 1
     return found

@@ -4,11 +4,12 @@ import math
 
 from ....protocol.observation import GREEN, STEP_S
 from ....scenarios.maps.graph import RADIUS_PER_METRE
+from ..world.arrays import Row, World, is_in_oncoming_lane
+from ..world.compiling import inlined
 from .dynamics import speed_to_stop_within
 from .lane_changes import room_to_wait_for_change
 from .passing import PASSING_M_S
 from .right_of_way import FIRM_BRAKING_SHARE, GENTLE_BRAKING, room_to_line
-from .world import Row, World, inlined, is_in_oncoming_lane
 
 LAST_MOMENT_SHARE = 0.9  # of its brakes
 GRIP_SHARE = 0.85

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ....protocol.dead_reckoning import wrap
 from ....protocol.observation import STEP_S
 from ....protocol.records import NONE, OFF_ROAD, REMOVED
+from ..perceiving.perception import route_line
+from ..world.arrays import Row, World, is_in_oncoming_lane, metres_to_line
+from ..world.compiling import inlined, seldom, wrap
+from ..world.navigation import plan
 from .dynamics import possible_yaw_rate
-from .navigation import plan
-from .perception import route_line
-from .world import Row, World, inlined, is_in_oncoming_lane, seldom
 
 VERGE_M = 1.5  # beyond the lane's edge; a vehicle whose centre is further out is off the road
 SETTLING_LENGTHS = 0.8  # of its own, at least; any sharper and its tail swings into the next lane
@@ -65,7 +65,7 @@ def lane_keeping_yaw_rate(world: World, state: Row, vehicle: Row) -> float:
     if is_in_oncoming_lane(world, state):
         settling = shortest
     elif state.leaving != NONE:
-        to_line = world.links[state.link].line - vehicle.along - state.length / 2
+        to_line = metres_to_line(world, state, vehicle)
         settling = max(min(shortest + 1.1 * state.speed, to_line / 4.5, vehicle.room / 3.0), shortest)
     closing = min(max((vehicle.pass_offset - vehicle.offset) / (2 * settling), -0.6), 0.6)
     return state.speed * (world.points[vehicle.point].curvature + 2 * (closing - vehicle.heading_error) / settling)

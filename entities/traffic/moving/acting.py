@@ -18,13 +18,14 @@ from ....protocol.records import (
 )
 from ...agent import ACCELERATION, CONTEXT, EVOLVED, YAW_RATE
 from ...motion import advance
+from ..world.arrays import GUARDED, OPERATED, STEERED, Row, World, metres_to_line
+from ..world.compiling import PREFETCH_AHEAD, entry, inlined, prefetch
 from .dynamics import possible_acceleration, speed_left_for_turn
 from .lane_changes import try_change
 from .movement import follow_lane, lane_keeping_yaw_rate, steer
 from .passing import try_to_pass
 from .right_of_way import claim_for_operator
 from .safety import safe_speed
-from .world import GUARDED, OPERATED, PREFETCH_AHEAD, STEERED, Row, World, entry, inlined, prefetch
 
 JUNCTION_APPROACH_M = 50.0  # before a guarded line, a step counts as at the junction
 CLEARING_SPEED_M_S = 4.0  # no order holds a vehicle in a junction below this
@@ -47,7 +48,7 @@ def act(world: World, actions: np.ndarray, tallies: np.ndarray, start: int, stop
         if state.flags & REMOVED:
             continue
         link, kind, speed = world.links[state.link], world.kinds[vehicle.kind], state.speed
-        to_line = link.line - vehicle.along - state.length / 2
+        to_line = metres_to_line(world, state, vehicle)
         acceleration = possible_acceleration(kind, speed, actions[ACCELERATION, index])
         decider = BY_EVOLVED if actions[EVOLVED, index] > 0.0 else BY_FALLBACK
 

@@ -12,9 +12,10 @@ import numpy as np
 from ....protocol.observation import GREEN, RED, STEP_S, YELLOW
 from ....protocol.records import NONE
 from ....scenarios.maps.graph import CAR, STOP
-from .locating import id_of
-from .navigation import plan
-from .world import IN_CONVOY, PATH_LINKS, Row, World, inlined, seldom
+from ..world.arrays import IN_CONVOY, PATH_LINKS, Row, World, metres_to_line
+from ..world.compiling import inlined, seldom
+from ..world.locating import id_of
+from ..world.navigation import plan
 
 GENTLE_BRAKING = 3.0  # m/s^2, for a line that the agent does not know it must stop at
 FIRM_BRAKING_SHARE = 0.55  # of its brakes; a vehicle that needs more than this is committed
@@ -31,12 +32,20 @@ DETOUR_STEPS = 300  # shut out by a full exit for this long, it tries the next e
 SQUEEZE_STEPS = 1200  # and after this long it enters anyway, which frees a place in a ring of queues
 
 
+def claiming_reach_m(speed: float) -> float:
+    """How far before its line a vehicle claims: as far as it needs to stop gently."""
+    return LEAST_REACH_M + speed * (0.6 + speed / (2 * GENTLE_BRAKING))
+
+
+_reach = inlined(claiming_reach_m)
+
+
 @inlined
 def room_to_line(world: World, index: int, acceleration: float, step: int, tally: Row) -> tuple[float, float]:
     """How far the vehicle may go, and the braking that it must keep in hand for that."""
     state, vehicle = world.states[index], world.vehicles[index]
     link = world.links[state.link]
-    to_line = link.line - vehicle.along - state.length / 2
+    to_line = metres_to_line(world, state, vehicle)
     if not link.guarded or to_line < 0.0:
         return np.inf, GENTLE_BRAKING
     speed, brakes = state.speed, world.kinds[vehicle.kind].braking
@@ -64,7 +73,7 @@ def claim_for_operator(world: World, index: int) -> None:
     """Nothing can hold an operator back, so traffic is told to keep out of the way of one that is driving on."""
     state, vehicle = world.states[index], world.vehicles[index]
     link = world.links[state.link]
-    to_line = link.line - vehicle.along - state.length / 2
+    to_line = metres_to_line(world, state, vehicle)
     stopping = state.speed * state.speed < 2 * GENTLE_BRAKING * to_line
     held = link.signal != NONE and world.lights[link.signal].state != GREEN and stopping
     is_waiting = state.speed < 0.2 and not held
@@ -76,11 +85,6 @@ def claim_for_operator(world: World, index: int) -> None:
             state.claim = 0
         elif world.nodes[ahead].claim != NONE:
             state.claim = world.nodes[ahead].claim + 1
-
-
-@inlined
-def _reach(speed: float) -> float:
-    return LEAST_REACH_M + speed * (0.6 + speed / (2 * GENTLE_BRAKING))
 
 
 @inlined
@@ -97,11 +101,8 @@ def _seek_grant(world: World, index: int, to_line: float, step: int, tally: Row)
     link = world.links[state.link]
     is_standing = state.speed < STANDING_M_S
     vehicle.granted = False
-    if (
-        link.last_conflict > link.first_conflict
-        and vehicle.shut_out < SQUEEZE_STEPS
-        and not _exit_has_room(world, index)
-    ):
+    must_fit_beyond = link.last_conflict > link.first_conflict and vehicle.shut_out < SQUEEZE_STEPS
+    if must_fit_beyond and not _exit_has_room(world, index):
         state.claim = NONE
         if is_standing:
             _wait_for_room(world, index, tally)

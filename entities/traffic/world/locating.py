@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ....protocol.dead_reckoning import wrap
 from ....protocol.records import NONE, PARKED
 from ....scenarios.maps.boxes import HEADROOM_M
+from .arrays import Row, World
 from .atlas import near
-from .world import Row, World, inlined, seldom
+from .compiling import inlined, seldom, wrap
 
 METRES_PER_RADIAN = 1.5  # how a wrong heading weighs against a wrong place, in finding an entity's link
 

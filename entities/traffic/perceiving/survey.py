@@ -4,9 +4,10 @@ import numpy as np
 
 from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, OFF_ROAD, REMOVED
-from .locating import add_node, project
+from ..world.arrays import PASSING_ZONE_LENGTHS, World, is_a_body, is_in_oncoming_lane
+from ..world.compiling import PREFETCH_AHEAD, entry, inlined, prefetch
+from ..world.locating import add_node, project
 from .outsiders import add_outsider, mark_trapped
-from .world import PASSING_ZONE_LENGTHS, PREFETCH_AHEAD, World, entry, inlined, is_a_body, is_in_oncoming_lane, prefetch
 
 
 @entry

@@ -6,7 +6,9 @@ import numpy as np
 
 from ....protocol.records import NONE
 from ....scenarios.routes import LEAVE, SHORTEST_CHANGE_M, lane_change_cost
-from .world import PATH_LINKS, Row, Table, World, inlined, random_below, seldom
+from .arrays import PATH_LINKS, Row, Table, World
+from .compiling import inlined, seldom
+from .draws import random_below, random_share
 
 LEAST_TURN_RAD = math.radians(15)  # a slighter bend is a waypoint, but is not observed as a turn
 
@@ -53,10 +55,8 @@ def _pass_goals(world: World, key: int, count: int, goal: int, lane: int, along:
         if choices == 1:
             goal = following.first_next
         else:
-            goal = (
-                following.first_next
-                + (goal - following.first_next + 1 + random_below(choices - 1, world.seed, key, ~count)) % choices
-            )
+            onward = 1 + random_below(choices - 1, world.seed, key, ~count)  # to any but the one just reached
+            goal = following.first_next + (goal - following.first_next + onward) % choices
     return goal, np.inf
 
 
@@ -84,7 +84,7 @@ def _choose(world: World, key: int, count: int, goal: int, lane_index: int) -> t
     leftmost = lane
     while leftmost.left != NONE:
         leftmost = world.lanes[leftmost.left]
-    draw = random_below(1 << 30, world.seed, key, count) / (1 << 30)
+    draw = random_share(world.seed, key, count)
     wished = world.links[_draw_link(world.links, world.lanes[lane.road].first_link, leftmost.last_link, draw)]
     for index in range(lane.first_link, lane.last_link):
         next_lane = world.links[index].next_lane

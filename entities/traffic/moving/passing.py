@@ -7,10 +7,11 @@ import math
 
 from ....protocol.records import NONE
 from ....scenarios.maps.graph import CAR
-from .atlas import near
+from ..world.arrays import GUARDED, IN_CONVOY, PASSING_ZONE_LENGTHS, PULLING_OUT_LENGTHS, STEERED, Row, World
+from ..world.atlas import near
+from ..world.compiling import seldom
+from ..world.locating import is_level, project
 from .lane_changes import has_gap
-from .locating import is_level, project
-from .world import GUARDED, IN_CONVOY, PASSING_ZONE_LENGTHS, PULLING_OUT_LENGTHS, STEERED, Row, World, seldom
 
 PASSING_M_S = 4.0
 PULLING_IN_LENGTHS = 5.0  # of its own, that it needs beyond the wreck

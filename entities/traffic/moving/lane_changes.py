@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from ....protocol.observation import STEP_S
 from ....protocol.records import NONE
-from .locating import project
-from .navigation import plan
+from ..world.arrays import IN_CONVOY, Row, World
+from ..world.compiling import inlined, seldom
+from ..world.locating import project
+from ..world.navigation import plan
 from .right_of_way import GENTLE_BRAKING
-from .world import IN_CONVOY, Row, World, inlined, seldom
 
 LAST_CHANGE_LENGTHS = 4.0  # of its own, from the bumper to the line, at a crawl
 LAST_CHANGE_S = 1.5  # and this much more at speed
@@ -35,9 +37,8 @@ def try_change(world: World, index: int, side: int, tally: Row) -> None:
     can_steer_round = vehicle.room > LAST_CHANGE_S * state.speed - 0.8 * state.length  # its room ends well back
     passing = vehicle.behind_parked and can_steer_round and not vehicle.mode & IN_CONVOY
     to_line = lane.length - vehicle.along - state.length / 2
-    needed = LAST_CHANGE_LENGTHS * state.length + state.speed * max(
-        LAST_CHANGE_S, state.speed / (2 * GENTLE_BRAKING) - 1.5
-    )
+    changing_s = max(LAST_CHANGE_S, state.speed / (2 * GENTLE_BRAKING) - 1.5)
+    needed = LAST_CHANGE_LENGTHS * state.length + state.speed * changing_s
     if target == NONE or state.leaving != NONE or node.link != state.link or to_line < needed:
         return
     is_worth_it = vehicle.goal >= 0 or state.speed > ROAMING_CHANGE_M_S
@@ -45,7 +46,7 @@ def try_change(world: World, index: int, side: int, tally: Row) -> None:
         return
     first_link = world.lanes[target].first_link
     along, apart, point = project(world, first_link, state.x, state.y)
-    if along < 1.0 or not has_gap(world, target, along - state.speed * 0.1, state.length / 2, state.speed):
+    if along < 1.0 or not has_gap(world, target, along - state.speed * STEP_S, state.length / 2, state.speed):
         return
     vehicle.links_passed_m += vehicle.along - along
     vehicle.along, vehicle.offset = along, -side * apart

@@ -5,9 +5,10 @@ import math
 from ....protocol.observation import GREEN
 from ....protocol.records import NONE, SIMULATED_HERE
 from ....scenarios.maps.graph import CAR
-from .atlas import near
-from .locating import add_node, is_level, nearest_link, project
-from .world import PULLING_OUT_LENGTHS, Row, World, inlined, seldom
+from ..world.arrays import PULLING_OUT_LENGTHS, Row, World
+from ..world.atlas import near
+from ..world.compiling import inlined, seldom
+from ..world.locating import add_node, is_level, nearest_link, project
 
 CLEAR_M = CAR.width / 2 + 0.5  # from a link's centre line to a body that is not in the way
 FORESIGHT_S = 3.0  # for an outside entity that follows no lane, such as a person crossing

@@ -3,10 +3,12 @@
 import numpy as np
 
 from ....protocol.records import NONE
-from .locating import nearest_link, project
+from ..world.arrays import PATH_LINKS, World, is_a_body
+from ..world.compiling import entry, inlined
+from ..world.draws import random_share
+from ..world.locating import nearest_link, project
+from ..world.navigation import plan
 from .movement import follow_lane, steer
-from .navigation import plan
-from .world import PATH_LINKS, World, entry, inlined, is_a_body, random_below
 
 
 @entry
@@ -19,17 +21,15 @@ def locate(world: World, lanes: np.ndarray, along: np.ndarray, places: np.ndarra
             at += 1
         point = world.points[at]
         beyond = along[index] - point.along
-        places[0, index], places[1, index] = (
-            link.x + point.x + beyond * point.cos,
-            link.y + point.y + beyond * point.sin,
-        )
+        places[0, index] = link.x + point.x + beyond * point.cos
+        places[1, index] = link.y + point.y + beyond * point.sin
 
 
 @entry
 def draw_shares(seed: int, ids: np.ndarray, step: int, shares: np.ndarray) -> None:
     """A number from 0 to 1 for each vehicle, whoever owns it."""
     for index in range(len(ids)):
-        shares[index] = random_below(1 << 30, seed ^ 0x6A7E, ids[index], step) / (1 << 30)
+        shares[index] = random_share(seed ^ 0x6A7E, ids[index], step)
 
 
 @entry

@@ -6,11 +6,12 @@ import numpy as np
 
 from ....protocol.observation import STEP_S
 from ....protocol.records import NONE, REMOVED
+from ..world.arrays import World
+from ..world.compiling import entry
+from ..world.locating import nearest_link, project
+from ..world.navigation import plan
 from .lane_changes import has_gap
-from .locating import nearest_link, project
 from .movement import follow_lane
-from .navigation import plan
-from .world import World, entry
 
 ENTRY = np.dtype(
     [("id", "u8"), ("slot", "i4"), ("lane", "i4"), ("along", "f4"), ("goal", "i4"), ("moving", "?"), ("placed", "?")]

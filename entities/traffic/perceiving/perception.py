@@ -5,28 +5,18 @@ import math
 import numpy as np
 
 from ....protocol import observation as column
-from ....protocol.dead_reckoning import wrap
 from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, REMOVED
 from ...motion import BRAKE_LIMIT
-from .navigation import look_ahead
-from .world import (
-    PATH_LINKS,
-    PREFETCH_AHEAD,
-    SEES_ROUTE,
-    Row,
-    World,
-    entry,
-    inlined,
-    is_in_oncoming_lane,
-    prefetch,
-    random_bits,
-    seldom,
-)
+from ..world.arrays import PATH_LINKS, SEES_ROUTE, Row, World, is_in_oncoming_lane
+from ..world.compiling import PREFETCH_AHEAD, entry, inlined, prefetch, seldom, wrap
+from ..world.draws import random_bits
+from ..world.navigation import look_ahead
 
 LEAST_GAP_M = 0.6  # that the safety layer keeps
 PASSING_LENGTHS = 3.0  # of its own, kept behind something parked so that it can steer round
 PASSING_WIDTH_M = 0.55
+NO_DRAWS = np.zeros(0, np.float32)
 
 
 @entry
@@ -80,9 +70,8 @@ def _find_leader(world: World, index: int, state: Row, vehicle: Row) -> tuple[fl
 
     One that is about to turn off or change lane may hide another, so the search for room goes on past it.
     """
-    matters_within = (
-        3.0 + PASSING_LENGTHS * state.length + state.speed * (0.5 + state.speed / world.kinds[vehicle.kind].braking)
-    )
+    stopping = state.speed * (0.5 + state.speed / world.kinds[vehicle.kind].braking)
+    matters_within = 3.0 + PASSING_LENGTHS * state.length + stopping
     origin = -vehicle.along - state.length / 2  # of the link being searched, seen from the bumper
     nearest, lead_speed, room = np.inf, 0.0, np.inf
     vehicle.behind_parked = False
@@ -127,9 +116,8 @@ def _has_neighbour(world: World, link: int) -> bool:
 @inlined
 def _room_behind(world: World, at: int, gap: float, state: Row) -> float:
     node = world.nodes[at]
-    margin = LEAST_GAP_M + 0.7 * state.width * min(
-        abs(wrap(node.heading - state.heading)), 1.0
-    )  # corners close up in a bend
+    bend = min(abs(wrap(node.heading - state.heading)), 1.0)
+    margin = LEAST_GAP_M + 0.7 * state.width * bend  # in a bend, corners close up
     if len(world.vehicles) <= at < len(world.states):
         margin += world.remote_margin
     return gap - margin + node.speed * node.speed * (-0.5 / BRAKE_LIMIT)

@@ -1,7 +1,8 @@
 """What a vehicle can do: a kinematic bicycle for wheels, skid steering for tracks, and a limit of grip for both."""
 
 from ....protocol.observation import STEP_S
-from .world import Row, inlined
+from ..world.arrays import Row
+from ..world.compiling import inlined
 
 TRACK_SLIP = 1.5  # tracks skid, so they must differ in speed by this much more than wheels at the same gauge would
 

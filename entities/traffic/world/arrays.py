@@ -1,4 +1,4 @@
-"""The arrays that the traffic kernels share, and how those kernels are compiled.
+"""The arrays that the traffic kernels share.
 
 A step reads other vehicles only through `nodes`, a snapshot of everybody's published states, and each vehicle writes
 only its own rows. So vehicles can be stepped in any order, on any thread, in any process, with one result.
@@ -7,20 +7,16 @@ only its own rows. So vehicles can be stepped in any order, on any thread, in an
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
 from ....protocol.counters import Counters
-from ....protocol.jit import Function, keep_on_disk
 from ....protocol.records import NONE
 from ....scenarios.maps.graph import record
+from .compiling import inlined
 
 Row = Any  # one record of a structured array, whose fields compiled code reads as attributes
 Table = Any  # an array of them, or of plain numbers
 
-PREFETCH_AHEAD = 8  # vehicles
 PATH_LINKS = 8  # planned ahead; no lane is shorter than 10 m, so these reach as far as a driver sees
 SPARE_NODES = 4096  # and two for each state: for the other links that outside entities are in the way on
 PULLING_OUT_LENGTHS = 2.8  # of its own, that a vehicle needs behind a wreck
@@ -89,52 +85,6 @@ class World(NamedTuple):
     remote_margin: float  # m by which the positions of others may be wrong
 
 
-# The kernels allocate nothing, so they do without numba's reference counts, which would touch each of the world's
-# arrays, atomically, on every call.
-_njit: Any = numba.njit
-_intrinsic: Any = intrinsic
-_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-
-
-def entry(function: Function) -> Function:
-    """As protocol.jit.kernel."""
-    dispatcher = _njit(nogil=True, **_FLAGS)(function)
-    keep_on_disk(dispatcher, function)
-    return dispatcher
-
-
-def inlined(function: Function) -> Function:
-    """Compile a function into its callers, so that it is not handed a copy of the world."""
-    return _njit(forceinline=True, no_cpython_wrapper=True, **_FLAGS)(function)
-
-
-def seldom(function: Function) -> Function:
-    """As protocol.jit.inner: for what is too rare to be worth compiling into each caller."""
-    return _njit(no_cpython_wrapper=True, **_FLAGS)(function)
-
-
-@_intrinsic
-def prefetch(_typing: Any, table: Any, row: Any) -> Any:
-    """Starts to load both ends of a row that will soon be read. It does not matter if there is no such row.
-
-    Neighbours on the map are not neighbours in memory, and a large fleet would spend most of its time waiting for them.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        hint = builder.module.declare_intrinsic(
-            "llvm.prefetch", [address], ir.FunctionType(ir.VoidType(), [address, *[number] * 3])
-        )
-        rows = context.make_array(table)(context, builder, arguments[0]).data
-        start = builder.bitcast(builder.gep(rows, [arguments[1]]), address)
-        for offset in (0, context.get_abi_sizeof(rows.type.pointee) - 1):
-            builder.call(
-                hint, [builder.gep(start, [number(offset)]), number(0), number(3), number(1)]
-            )  # read, keep, data
-
-    return numba.void(table, row), generate
-
-
 @inlined
 def is_a_body(state: Row) -> bool:
     """Another federate may publish anything. What no body on the map could be is ignored."""
@@ -148,15 +98,6 @@ def is_in_oncoming_lane(world: World, state: Row) -> bool:
 
 
 @inlined
-def random_bits(seed: int, key: int, count: int) -> np.uint64:
-    """SplitMix64's mixing function (Steele, Lea and Flood 2014), as a generator with no state."""
-    bits = (np.uint64(key) * np.uint64(0xD1342543DE82EF95) + np.uint64(count)) * np.uint64(0x9E3779B97F4A7C15)
-    bits += np.uint64(seed)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@inlined
-def random_below(limit: int, seed: int, key: int, count: int) -> int:
-    return int(np.int64(random_bits(seed, key, count) >> np.uint64(1))) % limit
+def metres_to_line(world: World, state: Row, vehicle: Row) -> float:
+    """From its bumper to the line at the end of its lane; negative once it is in the junction."""
+    return world.links[state.link].line - vehicle.along - state.length / 2

@@ -1,1 +1,0 @@
-"""The compiled loops of one step: survey the lanes, perceive, and, once agents have decided, act."""
