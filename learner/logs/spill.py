@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -45,3 +45,25 @@ def _gathered(parts: Iterable[np.ndarray]) -> Iterator[bytearray]:
 
 def _in_order(records: np.ndarray) -> np.ndarray:
     return pick(records, np.lexsort((records["time"], records["id"])))
+
+
+def _write(file: IO[bytes], records: np.ndarray) -> _Block:
+    records = _in_order(records)
+    ids, rows = np.unique(records["id"], return_index=True)
+    block = _Block(ids, file.tell() + np.append(rows, len(records)) * records.itemsize)
+    file.write(records.view(np.uint8).data)
+    return block
+
+
+def _id_ranges(blocks: list[_Block]) -> Iterator[tuple[np.uint64, np.uint64]]:
+    """The first and last ids of groups that each fill about one block."""
+    if not blocks:
+        return
+    ids = blocks[0].ids
+    for block in blocks[1:]:
+        ids = np.union1d(ids, block.ids)
+    sizes = np.zeros(len(ids), np.int64)
+    for block in blocks:
+        sizes[ids.searchsorted(block.ids)] += np.diff(block.edges)
+    for group in np.split(ids, np.flatnonzero(np.diff(np.cumsum(sizes) // BLOCK_BYTES)) + 1):
+        yield group[0], group[-1]
