@@ -16,6 +16,7 @@ from ..scenarios import Scenario
 from .launch.access import Access, is_keyed
 from .launch.cast import RTI, Role, default_roles, spool_folder, stand_ins
 from .launch.crew import Crew
+from .launch.running import listed
 from .launch.summary import Reports, Summary
 from .logs import log
 from .processes import Event
@@ -93,7 +94,9 @@ def run_exercise(
                 crew.stop()
             elif event.kind == "address":
                 launch.cue(event.value)
-                on_address(str(files.enter_context(launch.access.guest_file())) if launch.access else event.value)
+                join = str(files.enter_context(launch.access.guest_file())) if launch.access else event.value
+                files.enter_context(listed(join, scenario.name))
+                on_address(join)
             elif event.kind == "exit":
                 launch.replace_dead_recorder(event)
             if event.kind == "step" and reports.began:

@@ -1,6 +1,7 @@
 """From a scenario file and the command line's overrides to a scenario that needs no other file."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,12 @@ from typing import Any
 from ..protocol.documents import from_toml, validate
 from ..protocol.errors import InputError
 from ..protocol.files import read_text
+from .maps.tables import Plan
 from .scenario import DOCTRINE, MAX_VEHICLES, Scenario
 
 MAX_FILE_BYTES = 8 * 2**20  # of a scenario, and of each agent in it
+MAP_SUFFIXES = (".osm", ".xml", ".pbf", ".gz", ".shp")  # the last three, so that the map's reader says what it takes
+LANE_PER_VEHICLE_M = 150  # on a map that comes with no scenario
 
 BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 BUNDLED = tuple(sorted(path.stem for path in BUNDLED_FOLDER.glob("*.toml")))
@@ -24,7 +28,7 @@ def load_scenario(
     duration: float | None = None,
     seed: int | None = None,
 ) -> Scenario:
-    """A bundled scenario or a TOML file, with its agents and its map read in.
+    """A bundled scenario or a TOML file, with its agents and its map read in; or a map file, filled with traffic.
 
     `vehicles` scales its populations, or else sizes its first convoy. `agents` replaces every mix of drivers.
     """
@@ -32,10 +36,16 @@ def load_scenario(
     path = BUNDLED_FOLDER / f"{source}.toml" if source in BUNDLED else Path(name_or_path)
     if not path.exists():
         raise InputError(source, f"no such file, and not a bundled scenario ({', '.join(BUNDLED)})")
-    written = from_toml(Scenario, read_text(path, MAX_FILE_BYTES), source)
+    if is_map := path.suffix.lower() in MAP_SUFFIXES:
+        written = validate(Scenario, {"map": {"file": path.name}}, source)
+    else:
+        written = from_toml(Scenario, read_text(path, MAX_FILE_BYTES), source)
 
     table = {"name": path.stem} | written.model_dump(exclude_unset=True) | {"source": source}
     table |= {key: value for key, value in (("duration", duration), ("seed", seed)) if value is not None}
+    table |= _read_map_files(written, path.parent)
+    if is_map and vehicles is None:
+        vehicles = _traffic_for(table["map"].plan)
     if vehicles is not None:
         _resize(table, vehicles)
     lines = [*table.get("populations", ()), *table.get("convoys", ())]
@@ -48,14 +58,7 @@ def load_scenario(
             line["drivers"] = mix
     names = {name for line in lines for name in line.get("drivers", ())} - {DOCTRINE, *written.doctrines}
     table["agent_files"] = {name: _read_agent(name, folder) for name in sorted(names)}
-    table |= _read_map_files(written, path.parent)
     return validate(Scenario, table, source)
-
-
-def scenario_of_map(path: Path) -> Scenario:
-    """A scenario with nobody on the roads of a SUMO or OpenStreetMap file."""
-    table = {"source": str(path), "map": {"file": path.name}}
-    return validate(Scenario, table | _read_map_files(validate(Scenario, table, path), path.parent), path)
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -63,6 +66,11 @@ def apportion(total: int, weights: Sequence[float]) -> list[int]:
     whole = sum(weights)
     edges = [round(total * running / whole) for running in itertools.accumulate(weights, initial=0)]
     return [after - before for before, after in itertools.pairwise(edges)]
+
+
+def _traffic_for(plan: Plan) -> int:
+    length = sum(math.dist(*ends) for lane in plan.lanes for ends in itertools.pairwise(lane.points))
+    return min(math.ceil(length / LANE_PER_VEHICLE_M), MAX_VEHICLES)
 
 
 def _resize(table: dict[str, Any], vehicles: int) -> None:

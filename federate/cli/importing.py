@@ -10,7 +10,7 @@ import typer
 from ...protocol.errors import InputError
 from ...protocol.files import check_output, numbered, write_whole
 from ...protocol.text import counted, printable
-from .terminal import Overwrite
+from .terminal import Overwrite, suggest
 
 if TYPE_CHECKING:
     from ...learner.logs.options import Importing
@@ -112,7 +112,8 @@ def road(
         raise InputError(log, f"has no run {run!r}; it has {listed([track.run for track in tracks])}")
     (drive,) = drives_of([max(chosen, key=lambda track: track.travelled()[-1])], log)
     write_whole(out, scenario_text(drive, _as_named_from(out, agent) if agent else DOCTRINE, log), overwrite)
-    print(printable(f"Wrote {out}: {drive.position[-1] / 1000:.2f} km of {drive.track.run!r}; `safsim run` drives it"))
+    print(printable(f"Wrote {out}: {drive.position[-1] / 1000:.2f} km of {drive.track.run!r}"))
+    suggest("watch it driven", "run", out)
 
 
 def _as_named_from(scenario: Path, agent: Path) -> str:

@@ -7,7 +7,7 @@ import typer
 
 from ...protocol.errors import InputError
 from ...protocol.files import check_output, write_whole
-from .terminal import Overwrite, progress_bar
+from .terminal import SCENARIO_HELP, Overwrite, Vehicles, progress_bar
 
 commands = typer.Typer()
 
@@ -16,10 +16,10 @@ FORMATS = ("png", "svg", "pdf")
 
 @commands.command("map")
 def draw_map(
-    scenario: Annotated[str, typer.Argument(help="A TOML file, or a bundled name.")],
+    scenario: Annotated[str, typer.Argument(help=SCENARIO_HELP)],
     out: Annotated[Path, typer.Argument(help="The picture to write: .png, .svg or .pdf.")],
     after: Annotated[float | None, typer.Option(metavar="S", help="Show the traffic after this many seconds.")] = None,
-    vehicles: Annotated[int | None, typer.Option(metavar="N", help="How many SAF vehicles.")] = None,
+    vehicles: Vehicles = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a scenario's lanes and vehicles, with axes in the metres that its routes use."""

@@ -10,6 +10,7 @@ import typer
 from ..web import LOOPBACK as LOOPBACK
 
 INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
+SCENARIO_HELP = "A TOML file, an .osm or SUMO .net.xml map, or a bundled name such as city or road-march."
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 Plugins = Annotated[
@@ -17,6 +18,10 @@ Plugins = Annotated[
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Vehicles = Annotated[int | None, typer.Option(metavar="N", help="How many vehicles of traffic.")]
+Agents = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="An agent file to drive the traffic. Repeat it for a mix.")
+]
 Listen = Annotated[
     str, typer.Option(metavar="HOST[:PORT]", help="Where to serve the page. 0.0.0.0 opens it to other machines.")
 ]
@@ -43,6 +48,19 @@ def announce_pages(no_browser: bool) -> Callable[[str, str, Any], None]:
             announce_page(name, value, no_browser or name != "console")
 
     return on_report
+
+
+def suggest(purpose: str, *words: object) -> None:
+    """Say on standard error what to run next, quoted so that it can be pasted."""
+    import shlex
+    import subprocess
+    import sys
+
+    from ..logs import log
+
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    sys.stdout.flush()
+    log.info(f"To {purpose}: {quote(['safsim', *map(str, words)])}")
 
 
 @contextlib.contextmanager

@@ -11,8 +11,7 @@ from scipy.spatial import KDTree
 from ...protocol.errors import InputError
 from ...protocol.geodesy import Frame
 from ...protocol.jit import kernel
-from ...scenarios import BUNDLED, Scenario, load_scenario
-from ...scenarios.loading import scenario_of_map
+from ...scenarios import Scenario, load_scenario
 from ...scenarios.maps.graph import Network
 from ...scenarios.network import build_network
 from ..logs.track import Track
@@ -32,8 +31,7 @@ _frame = functools.lru_cache(8)(Frame)  # a file's vehicles share one
 
 def on_map(drivers: dict[str, list[Track]], source: str | Path, tell: Callable[[str], None]) -> dict[str, list[Track]]:
     """Tracks at 10 Hz with their roads. Metres with no place on the earth are taken as the map's own."""
-    is_scenario = str(source) in BUNDLED or Path(source).suffix.lower() == ".toml"
-    scenario = load_scenario(source) if is_scenario else scenario_of_map(Path(source))
+    scenario = load_scenario(source)
     drivers = {name: [_in_frame_of(scenario, track) for track in tracks] for name, tracks in drivers.items()}
     tracks = [track for tracks in drivers.values() for track in tracks]
     lanes = _Lanes(build_network(scenario))

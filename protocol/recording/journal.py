@@ -9,7 +9,6 @@ import contextlib
 import io
 import os
 import struct
-import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 
 from ..errors import InputError
+from ..locks import try_lock
 from ..messages import RECORDS_LIMIT_BYTES
 
 RECORD_LIMIT_BYTES = 2 * RECORDS_LIMIT_BYTES
@@ -110,7 +110,7 @@ class Journal:
         flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0) | (0 if may_exist else os.O_EXCL)
         self._file = io.FileIO(os.open(path, flags, 0o666), "r+")
         self.end, self._checksum = 0, 0
-        if not _lock(self._file):
+        if not try_lock(self._file):
             self._file.close()
             raise InputError(path, "another recorder is writing it")
         with contextlib.suppress(OSError):  # so that its name outlasts a power cut, where a folder can be synced
@@ -182,21 +182,3 @@ class Journal:
 
 def _ending(checksum: int) -> bytes:
     return encoded(records.DataEnd(checksum), records.Footer(0, 0, 0)) + MCAP0_MAGIC
-
-
-def _lock(file: io.FileIO) -> bool:
-    """False if another writer has the file. The lock ends with its process, however that ends."""
-    with contextlib.suppress(OSError):  # some network file systems have no locks
-        try:
-            if sys.platform == "win32":
-                import msvcrt
-
-                file.seek(2**42)  # far past the data, because Windows keeps readers out of what is locked
-                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            return False
-    return True

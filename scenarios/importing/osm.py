@@ -25,7 +25,7 @@ def convert(path: Path, network: Path, drives_on_right: bool) -> None:
         folder = home / "bin"
     program = shutil.which("netconvert", path=folder)
     if program is None:
-        raise InputError(path, "OpenStreetMap files need SUMO's netconvert: pip install 'safsim[osm]'")
+        raise InputError(path, "OpenStreetMap files need SUMO's netconvert: pip install eclipse-sumo")
     # By a relative name, in its own folder: netconvert splits its arguments at commas.
     shutil.copyfile(path, network.with_name("map.osm"))
     command = [program, "--osm-files", "map.osm", "--output-file", network.name, *OPTIONS.split()]

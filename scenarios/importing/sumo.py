@@ -30,7 +30,7 @@ def read_map(path: Path, origin: Origin | None, drives_on_right: bool) -> tuple[
     """The map in metres from `origin`, which by default is its middle."""
     is_osm = path.name.lower().endswith((".osm", ".osm.xml"))
     if not is_osm and not path.name.lower().endswith(".xml"):
-        raise InputError(path, "a map file must be a SUMO .net.xml or an OpenStreetMap .osm")
+        raise InputError(path, "a map file must be a SUMO .net.xml or an OpenStreetMap .osm, not compressed")
     if not path.is_file():
         raise InputError(path, "no such file")
     if path.stat().st_size > MAX_MAP_BYTES:

@@ -21,7 +21,7 @@ def read_ground(path: Path, heights: Heights, chart: Map, origin: Origin) -> Gro
     try:
         rasterio, warp = importlib.import_module("rasterio"), importlib.import_module("rasterio.warp")
     except ImportError:
-        raise InputError(path, "terrain files need rasterio: pip install 'safsim[terrain]'") from None
+        raise InputError(path, "terrain files need rasterio: pip install rasterio") from None
     if not path.is_file():
         raise InputError(path, "no such file")
     points = np.array(

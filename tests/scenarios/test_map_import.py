@@ -1,5 +1,4 @@
 import importlib.util
-import re
 
 import numpy as np
 import pytest
@@ -65,6 +64,11 @@ def test_a_sumo_network_brings_its_lanes_and_its_programme(load):
     assert graph.points["pitch"][0] == pytest.approx(np.arctan(0.05))
 
 
+def test_a_map_alone_is_filled_with_traffic_by_its_length(tmp_path):
+    (path := tmp_path / "town.net.xml").write_text(sumo_net(("a", 'shape="0,0 3000,0"')))
+    assert [load_scenario(path, vehicles=given).vehicle_count for given in (None, 0, 7)] == [20, 0, 7]
+
+
 def test_roads_that_cross_with_no_junction_get_a_bridge(load):
     text = sumo_net(("a", 'shape="-200,0 200,0"'), ("b", 'shape="0,-200 0,200"'))
     exercise = Exercise(load("m.net.xml", text, "[[populations]]\ncount = 30"))
@@ -94,7 +98,7 @@ def test_a_map_of_footpaths_is_refused(load):
 
 def test_without_netconvert_one_line_says_how_to_install_it(load, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
-    with pytest.raises(InputError, match=re.escape("pip install 'safsim[osm]'")):
+    with pytest.raises(InputError, match="pip install eclipse-sumo"):
         load("m.osm", osm())
 
 

@@ -11,14 +11,18 @@ import typer
 from ....protocol.errors import SafsimError
 from ....protocol.observation import STEP_S
 from ....protocol.text import counted
+from ..overview import WholeSentences
 from ..terminal import (
     INTERRUPTED,
     LOOPBACK,
+    SCENARIO_HELP,
+    Agents,
     AsJson,
     Listen,
     NoBrowser,
     Overwrite,
     Plugins,
+    Vehicles,
     announce_page,
     announce_pages,
     progress_bar,
@@ -37,16 +41,14 @@ AGENTS_FOLDER = "agents"  # where the live learner saves
 
 @commands.command()
 def run(
-    scenario: Annotated[str, typer.Argument(help="A TOML file, or a bundled name such as city or road-march.")],
+    scenario: Annotated[str, typer.Argument(help=SCENARIO_HELP)],
     lockstep: Annotated[
         bool, typer.Option("--lockstep", help="Run as fast as possible, with one result for one seed.")
     ] = False,
     duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds of exercise time.")] = None,
-    vehicles: Annotated[int | None, typer.Option(metavar="N", help="How many vehicles the SAFs drive.")] = None,
-    agent: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Replace the scenario's drivers. Repeat it for a mix.")
-    ] = None,
-    federates: Annotated[int | None, typer.Option(metavar="K", help="How many SAF processes share them.")] = None,
+    vehicles: Vehicles = None,
+    agent: Agents = None,
+    federates: Annotated[int | None, typer.Option(metavar="K", help="How many processes share the traffic.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")] = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the exercise to this MCAP file.")] = None,
     overwrite: Overwrite = False,
@@ -106,7 +108,7 @@ def console(join: Join, listen: Listen = LOOPBACK, plugins: Plugins = None, no_b
 
 
 commands.add_typer(instructor.commands)
-commands.add_typer(control.commands, name="control", no_args_is_help=True)
+commands.add_typer(control.commands, name="control", cls=WholeSentences, no_args_is_help=True)
 
 
 def _describe(scenario: "Scenario", lockstep: bool) -> str:

@@ -10,11 +10,26 @@ if TYPE_CHECKING:
 
 PATIENCE_S = 5.0  # how long a command waits for an exercise to answer
 
-_OPTION = typer.Option(
-    "--join", metavar="ADDRESS", help="The address that `safsim run` printed or, across machines, a join file."
-)
-Join = Annotated[str, _OPTION]
-OptionalJoin = Annotated[str | None, _OPTION]
+_ADDRESS = "The address that `safsim run` printed or, across machines, a join file."
+
+
+def _own_exercise() -> str:
+    from ...launch.running import running_exercise
+
+    return running_exercise()
+
+
+Join = Annotated[
+    str,
+    typer.Option(
+        "--join",
+        metavar="ADDRESS",
+        help=f"{_ADDRESS} Default: the exercise that you are running on this machine.",
+        default_factory=_own_exercise,
+        show_default=False,
+    ),
+]
+OptionalJoin = Annotated[str | None, typer.Option("--join", metavar="ADDRESS", help=_ADDRESS)]
 
 
 def guest_name(purpose: str) -> str:

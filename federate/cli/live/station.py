@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from ....protocol.errors import InputError
-from ..terminal import INTERRUPTED, LOOPBACK, Listen, NoBrowser, Overwrite, Plugins, announce_page
+from ..terminal import (
+    INTERRUPTED,
+    LOOPBACK,
+    SCENARIO_HELP,
+    Agents,
+    Listen,
+    NoBrowser,
+    Overwrite,
+    Plugins,
+    Vehicles,
+    announce_page,
+    suggest,
+)
 from .joining import OptionalJoin
 
 commands = typer.Typer()
@@ -17,16 +29,15 @@ NAME_LIMIT = 100
 
 @commands.command()
 def station(
-    scenario: Annotated[
-        str | None, typer.Argument(help="A TOML file, or a bundled name such as city. The default is study.")
-    ] = None,
+    scenario: Annotated[str | None, typer.Argument(help=f"{SCENARIO_HELP} Default: study.")] = None,
     join: OptionalJoin = None,
     driver: Annotated[str | None, typer.Option(metavar="NAME", help="Who drives, for the recording.")] = None,
     record: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Record to this MCAP file, in place of a numbered one.")
     ] = None,
     vehicle: Annotated[str | None, typer.Option(metavar="TYPE", help="car, tracked, or another type.")] = None,
-    vehicles: Annotated[int | None, typer.Option(metavar="N", help="How many vehicles the SAFs drive.")] = None,
+    vehicles: Vehicles = None,
+    agent: Agents = None,
     duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds of exercise time.")] = None,
     copy_to: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Only copy a bundled scenario's files here, to be edited.")
@@ -43,14 +54,20 @@ def station(
     from ....scenarios import load_scenario
     from ....scenarios.study_files import copy_bundled
 
-    alone = {"SCENARIO": scenario, "--vehicles": vehicles, "--duration": duration, "--copy-to": copy_to}
+    alone = {
+        "SCENARIO": scenario,
+        "--vehicles": vehicles,
+        "--agent": agent,
+        "--duration": duration,
+        "--copy-to": copy_to,
+    }
     if join and (given := [name for name, value in alone.items() if value is not None]):
         raise InputError("--join", f"the running exercise has its scenario already, so leave out {given[0]}")
     if driver is not None and not (driver.strip() and driver.isprintable() and len(driver) <= NAME_LIMIT):
         raise InputError("--driver", f"needs a name of 1 to {NAME_LIMIT} printable characters")
     if record:
         check_output(record, overwrite)
-    load = partial(load_scenario, vehicles=vehicles, duration=duration)
+    load = partial(load_scenario, vehicles=vehicles, agents=agent or (), duration=duration)
     loaded = None if join else load(scenario or "study")
     if loaded and copy_to:
         print("Wrote", ", ".join(map(str, copy_bundled(loaded, copy_to, overwrite))))
@@ -69,5 +86,9 @@ def station(
             sitting.join(join)
     for path in sitting.recordings:
         print(f"Recorded in {path}")
+    if sitting.recordings and loaded and loaded.parts:
+        suggest("compare the drivers once they have driven every part", "study", sitting.recordings[0].parent)
+    elif sitting.recordings:
+        suggest("learn an agent", "learn", *sitting.recordings, *(["--driver", driver] if driver else []))
     if sitting.interrupted:
         sys.exit(INTERRUPTED)
