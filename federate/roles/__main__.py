@@ -2,6 +2,10 @@
 
 import sys
 
-from .tether import play_role
+from ..startup import favour_a_quick_start
+
+favour_a_quick_start()
+
+from .tether import play_role  # noqa: E402 (its imports are among those to be made quicker)
 
 play_role(sys.argv[1])

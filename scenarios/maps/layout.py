@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from ...protocol.errors import InputError
 from . import curves
@@ -84,6 +83,8 @@ class Layout:
 
     def drape(self, ground: Ground) -> None:
         """Lays everything on the ground. A road's own heights then count from there, as a bridge's do."""
+        from scipy.ndimage import map_coordinates  # slow to import, and most maps are flat
+
         posts = np.array(ground.posts)
         for piece in (*self.lanes, *self.movements):
             piece.curve = curve = curves.subdivided(piece.curve, ground.spacing)
