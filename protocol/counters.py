@@ -9,11 +9,10 @@ from .observation import STEP_S
 class Counters:
     vehicle_steps: int = 0
     distance_mm: int = 0
-    fallback_steps: int = 0  # these five say who decided, in the order of records.DECIDERS
+    fallback_steps: int = 0  # these four say who decided, where no operator did
     evolved_steps: int = 0
     safety_steps: int = 0
     ordered_steps: int = 0
-    operator_steps: int = 0
     junction_steps: int = 0  # in a junction, or on the way up to its line
     junction_safety_steps: int = 0
     collisions: int = 0

@@ -26,6 +26,11 @@ def extrapolate(states: np.ndarray, time: float) -> np.ndarray:
     return moved
 
 
+def velocities(states: np.ndarray) -> np.ndarray:
+    """In m/s, as complex numbers: east is real."""
+    return states["speed"] * np.exp(1j * states["heading"])
+
+
 class Sender:
     """Remembers what receivers last heard of each entity, to pick the states that they need now."""
 

@@ -1,5 +1,7 @@
 """Packed records of what happens around the driving: marks on the timeline, a station's frames, and raw DIS."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 EVENT_KINDS = ("bookmark", "collision", "fire", "detonation", "input device", "gap")
@@ -27,6 +29,18 @@ FRAME = np.dtype(
 )
 
 DATAGRAM_BYTE = np.dtype([("byte", "u1")])  # a batch is whole datagrams, each after its length as a little-endian u2
+
+
+def event_at(time: float, kind: int, text: str, entity: int = 0, place: Sequence[float] | None = None) -> np.ndarray:
+    """An array of one."""
+    return np.array([(time, entity, 0, *(place or (np.nan, np.nan)), kind, text.encode(errors="replace"))], EVENT)
+
+
+def collision_events(collisions: np.ndarray) -> np.ndarray:
+    events, shared = np.zeros(len(collisions), EVENT), ["time", "id", "other_id", "x", "y"]
+    events[shared], events["kind"] = collisions[shared], COLLIDED
+    events["text"] = np.char.mod(b"closing at %.1f m/s", collisions["closing_speed"])
+    return events
 
 
 def is_driven(observations: np.ndarray) -> np.ndarray:

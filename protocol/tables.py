@@ -36,3 +36,9 @@ def find(known_ids: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray
     rows = order[np.searchsorted(known_ids, ids, sorter=order).clip(max=len(order) - 1)]
     known = known_ids[rows] == ids
     return known, rows[known]
+
+
+def runs_of(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end: the run that each row is in, and its place in that run."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths, dtype=np.int64) - lengths)[run]

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from ..protocol.dis.entity_types import USUAL_KINDS, Domain, Kind
 from ..protocol.dis.ids import LAST_NUMBER, parse_pattern
 from ..protocol.documents import Model
+from ..protocol.ports import Port
 
 
 def _checked_pattern(text: str) -> str:
@@ -34,7 +35,6 @@ def _checked_address(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_checked_address)]
-Port = Annotated[int, Field(ge=1, le=65_535)]
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_checked_pattern)], ...], Field(max_length=256)]
 Operators = dict[Annotated[str, Field(min_length=1, max_length=200)], Annotated[str, AfterValidator(_checked_entity)]]
 

@@ -120,9 +120,7 @@ class Convoy(Model):
     vehicle: Name = "truck"
     drivers: Drivers = Field(default={DOCTRINE: 1.0})
     start: Seconds = 0.0
-    wait_for_follower: Annotated[float, Field(gt=0, le=500)] | None = (
-        None  # m: stands until a vehicle is this near behind
-    )
+    wait_for_follower: Annotated[float, Field(gt=0, le=500)] | None = None  # m behind, within which one must come
     speed: SpeedLimit | None = None  # the ordered speed, where it is under the road's limit
     interval: Annotated[float, Field(ge=5, le=500)] = 30.0  # bumper to bumper
     orders: Annotated[tuple[ConvoyOrder, ...], Field(max_length=1000)] = ()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...protocol.tables import runs_of
 from ...scenarios.loading import apportion
 from ...scenarios.maps.layout import MapError, blaming
 from ...scenarios.network import build_network
@@ -54,8 +55,7 @@ class Roster:
         counts = ((self.network.lanes["length"] - 0.5) // spacing).clip(min=0).astype(int)
         if not counts.any():
             raise MapError("map", f"no lane is long enough for a vehicle of {self._body_length:g} m")
-        lanes = np.repeat(np.arange(len(counts)), counts)
-        place_in_lane = np.arange(len(lanes)) - np.repeat(np.cumsum(counts) - counts, counts)
+        lanes, place_in_lane = runs_of(counts)
         return np.array([lanes, place_in_lane * spacing + self._body_length / 2])
 
     def _start_operators(self) -> list[Start]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...protocol.areas import Area
 from ...protocol.counters import Counters
+from ...protocol.dead_reckoning import velocities
 from ...protocol.observation import COLUMNS, LIGHT_STATES, SIGHT_M, STEP_S
 from ...protocol.records import (
     COLLISION,
@@ -199,7 +200,7 @@ class Vehicles:
         self.collisions = events = np.zeros(len(begun), COLLISION)
         events["id"], events["other_id"], events["time"] = mine["id"], other["id"], self.time
         events["x"], events["y"] = (mine["x"] + other["x"]) / 2, (mine["y"] + other["y"]) / 2
-        events["closing_speed"] = np.abs(_velocity(mine) - _velocity(other))
+        events["closing_speed"] = np.abs(velocities(mine) - velocities(other))
         self._tallies["collisions"][0, 0] += len(events)
 
     def _observation_records(
@@ -242,7 +243,3 @@ def _kind(kind: VehicleType) -> tuple[float, ...]:
 
 def _extended(rows: np.ndarray, row: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate([rows, row.repeat(count)], dtype=rows.dtype)
-
-
-def _velocity(states: np.ndarray) -> np.ndarray:
-    return states["speed"] * np.exp(1j * states["heading"])

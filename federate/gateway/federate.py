@@ -193,9 +193,7 @@ class Gateway(Federate):
         if self._operators:
             tracker = self.incoming.tracker
             frozen = tracker.ids[tracker.states["appearance"] & pdus.FROZEN > 0]
-            observations = self._operators.observe(
-                self._operators.paced(outside, tracker, now), frozen, others, self.now
-            )
+            observations = self._operators.observe(outside, frozen, others, self.now)
             if self._operators.operators != self.operators:
                 self.operators = self._operators.operators
             self.publish(OBSERVATIONS, observations)

@@ -34,7 +34,7 @@ class Ground:
 def _road_samples(scenario: Scenario) -> np.ndarray:
     network, samples = build_network(scenario), [np.zeros((0, 3))]
     for link in network.links if network.points["z"].any() else ():
-        points = network.points[link["first_point"] : link["last_point"] + 1]
+        points = network.points_of(link)
         along = np.arange(0, link["length"], SPACING_M)
         line = np.stack([np.interp(along, points["along"], points[axis]) for axis in "xyz"], axis=1)
         samples.append(line + np.array([link["x"], link["y"], 0]))

@@ -14,6 +14,7 @@ from ...protocol.geodesy import Frame, from_ecef
 from ...protocol.tables import pick
 from ...protocol.text import counted
 from ...scenarios.dis import Dis
+from .paces import Paces
 from .reader import Heard
 from .tally import Tally
 
@@ -37,6 +38,7 @@ class Incoming:
         self.heard = self.accepted = self.timed_out = 0
         self._settings, self._frame, self._tally = settings, frame, tally
         self._skipped = np.zeros(256, np.int64)  # by type
+        self._paces = Paces()
         self._last: Heard | None = None
 
     def hear(self, heard: Heard, own: np.ndarray, siblings: np.ndarray) -> codec.Pdus:
@@ -88,6 +90,7 @@ class Incoming:
         is_active = tracker.is_active(self.tracker.states)
         heard = pick(self.tracker.states, is_active)
         motion = reckon(heard, now - self.tracker.times[is_active])
+        motion.velocity[:] += self._paces.velocities(self.tracker, now)[is_active]
         states = from_pdus(heard, motion, self._frame)
         on_map = np.linalg.norm(motion.location - self._frame.location, axis=1) < MOST_DISTANCE_M
         return states if on_map.all() else states[on_map]

@@ -1,28 +1,14 @@
 """Outside entities that are named as operators, whose driving is recorded and learned from."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
 from ...entities.traffic.operated.shadows import Shadows
 from ...protocol.dis.ids import id_text, parse_pattern
-from ...protocol.dis.reckoning import moves_between_updates
-from ...protocol.dis.tracker import Tracker
 from ...protocol.messages import Operator
 from ...protocol.records import PARKED
 from ...scenarios import Scenario
-
-LEAST_INTERVAL_S = 0.05  # between two places that give a speed
-
-
-class _Fix(NamedTuple):
-    """An operator's latest place, and how far it is from the one before."""
-
-    location: np.ndarray
-    time: float
-    metres: float = 0.0
-    seconds: float = LEAST_INTERVAL_S
 
 
 class OutsideOperators:
@@ -32,26 +18,11 @@ class OutsideOperators:
         self._shadows = Shadows(scenario, len(named))
         self._entities = {name: parse_pattern(text)[0] for name, text in named.items() if text.count(":") == 2}
         self._marked = {name: text.encode().lower() for name, text in named.items() if name not in self._entities}
-        self._fixes: dict[int, _Fix] = {}
         self._sequences: Counter[int] = Counter()
 
     @property
     def operators(self) -> tuple[Operator, ...]:
         return tuple(Operator(name=name, entity=entity, scripted=False) for name, entity in self._entities.items())
-
-    def paced(self, outside: np.ndarray, tracker: Tracker, now: float) -> np.ndarray:
-        """With a speed for each operator that is not dead-reckoned, which would otherwise seem never to move."""
-        rows = np.flatnonzero(np.isin(tracker.ids, list(self._entities.values())))
-        before, self._fixes, outside = self._fixes, {}, outside.copy()
-        for row in rows[~moves_between_updates(tracker.states[rows])]:
-            entity = int(tracker.ids[row])
-            fix = _Fix(tracker.states["location"][row].copy(), float(tracker.times[row]))
-            last = before.get(entity, fix)
-            if (seconds := fix.time - last.time) >= LEAST_INTERVAL_S:
-                last = fix._replace(metres=float(np.linalg.norm(fix.location - last.location)), seconds=seconds)
-            self._fixes[entity] = last
-            outside["speed"][outside["id"] == entity] = last.metres / max(last.seconds, now - last.time)
-        return outside
 
     def observe(self, outside: np.ndarray, frozen: np.ndarray, others: np.ndarray, step: int) -> np.ndarray:
         """Observations for the operators that are present and can drive. `frozen` holds ids."""

@@ -90,14 +90,11 @@ class Tape:
 
     def _all_marks(self) -> Iterator[np.ndarray]:
         for gap in self.recording.gaps:
-            yield np.array([(gap.after_s, 0, 0, np.nan, np.nan, events.GAP, str(gap).encode())], events.EVENT)
+            yield events.event_at(gap.after_s, events.GAP, str(gap))
         for batch in self.recording.batches(EVENTS.name):
             yield batch.records
         for batch in self.recording.batches(COLLISIONS.name):
-            marks, shared = np.zeros(len(batch.records), events.EVENT), ["time", "id", "other_id", "x", "y"]
-            marks[shared], marks["kind"] = batch.records[shared], events.COLLIDED
-            marks["text"] = np.char.mod("at %.1f m/s", batch.records["closing_speed"])
-            yield marks
+            yield events.collision_events(batch.records)
 
     def _read_lights(self, feed: _Feed, step: int) -> None:
         for batch in feed.through(step):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +26,14 @@ class _Account:
 
     def holdings(self) -> Iterator[_Entry]:
         """Each entity that it owns, as last reported."""
-        settled = np.zeros(0, np.uint64)
-        for parcel, owned, number in reversed(self.entries):
-            states = ENTITIES.unpack(parcel.states)
-            lines = lineage(states["id"])
-            is_latest = ~np.isin(lines, settled)
-            settled = np.concatenate([settled, lines[is_latest]])
-            if owned and is_latest.any():
-                yield _Entry(parcel.model_copy(update={"states": pick(states, is_latest).tobytes()}), owned, number)
+        entries = self.entries[::-1]
+        parts = [ENTITIES.unpack(entry.parcel.states) for entry in entries]
+        lines = np.concatenate([np.zeros(0, np.uint64), *(lineage(states["id"]) for states in parts)])
+        is_latest = np.zeros(len(lines), np.bool_)
+        is_latest[np.unique(lines, return_index=True)[1]] = True
+        for entry, states, end in zip(entries, parts, accumulate(map(len, parts)), strict=True):
+            if entry.owned and len(latest := pick(states, is_latest[end - len(states) : end])):
+                yield entry._replace(parcel=entry.parcel.model_copy(update={"states": latest.tobytes()}))
 
 
 class Ledger:

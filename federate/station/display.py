@@ -27,8 +27,7 @@ def show_world(server: PageServer, cab: Cab, rate: float) -> None:
 def show_route(server: PageServer, cab: Cab, links: list[int], turn_at: float) -> None:
     network, lines = cab.network, [np.zeros((0, 3))]
     for index in links:
-        link = network.links[index]
-        heights = network.points["z"][link["first_point"] : link["last_point"] + 1]
+        heights = network.points_of(network.links[index])["z"]
         lines.append(np.column_stack([network.centre_line(index), heights]))
     server.retain("route", points=np.concatenate(lines).astype(np.float32), turnAt=turn_at)
 

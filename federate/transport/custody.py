@@ -1,7 +1,7 @@
 """A federate's side of ownership: entities that it gives and takes, and the checkpoints that its heir would get."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -40,12 +40,13 @@ class Custody:
             self._reflection.took(pick(states, states["flags"] & REMOVED == 0))
             yield take, Handover(states, take.luggage)
 
-    def checkpoint(self, handovers: Sequence[Handover]) -> None:
-        for number, (states, luggage) in enumerate(handovers, 1):
-            completes = number if number == len(handovers) else 0
-            self._session.send(
-                Checkpoint(states=states.tobytes(), luggage=luggage, taken=self.taken, completes=completes)
-            )
+    def checkpoint(self, handovers: Iterable[Handover]) -> None:
+        """One at a time, so that a large fleet is never held twice. An empty one says that the set is whole."""
+        sent = 0
+        for states, luggage in handovers:
+            self._session.send(Checkpoint(states=states.tobytes(), luggage=luggage, taken=self.taken))
+            sent += 1
+        self._session.send(Checkpoint(states=b"", taken=self.taken, completes=sent + 1))
 
 
 def _bring_up_to_date(states: np.ndarray, heard: LastHeard) -> None:

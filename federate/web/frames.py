@@ -34,8 +34,6 @@ def decode(text: str) -> Message:
     message = from_json(text, allow_inf_nan=False)
     if not isinstance(message, dict) or not isinstance(message.get("kind"), str):
         raise ValueError("not an object with a kind")
-    if not isinstance(
-        message.get("request", 0), int
-    ):  # a reply repeats it, and may wait for a page that is not reading
+    if not isinstance(message.get("request", 0), int):  # a reply repeats it, and may wait long to be read
         raise ValueError("its request is not a number")
     return message

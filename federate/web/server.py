@@ -30,7 +30,7 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 class PageServer:
     """Serves `folder`'s index.html at `url`, from now until `close`.
 
-    `hear`, `on_open` and `on_close` are called on the server's thread. `hear` refuses a message by raising
+    `hear` and `on_close` are called on the server's thread. `hear` refuses a message by raising
     `SafsimError` or pydantic's `ValidationError`. A page is closed if it passes either limit.
     """
 
@@ -39,13 +39,12 @@ class PageServer:
         folder: Path,
         hear: Callable[[Page, Message], None],
         *,
-        on_open: Callable[[Page], None] = lambda page: None,
         on_close: Callable[[Page], None] = lambda page: None,
         listen: str = LOOPBACK,
         message_limit_bytes: int = 64 * 2**10,
         rate_limit: float = 400.0,  # messages a second, from each page
     ) -> None:
-        self._folder, self._hear, self._on_open, self._on_close = folder, hear, on_open, on_close
+        self._folder, self._hear, self._on_close = folder, hear, on_close
         self._message_limit_bytes, self._rate_limit = message_limit_bytes, rate_limit
         self._access = Access(listen)
         self.url = self._access.url
@@ -57,9 +56,6 @@ class PageServer:
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="pages", daemon=True)
         self._thread.start()
-
-    def send(self, kind: str, /, **fields: Any) -> None:
-        self._post(encode(kind, fields))
 
     def show(self, kind: str, /, **fields: Any) -> None:
         self._post(encode(kind, fields), kind)
@@ -79,7 +75,7 @@ class PageServer:
 
     def close(self) -> None:
         if self._thread.is_alive():
-            self.send("ended")
+            self._post(encode("ended", {}))
             self._loop.call_soon_threadsafe(self._closing.set)
             self._thread.join()
 
@@ -145,7 +141,6 @@ class PageServer:
             for kind, frame in self._retained.items():
                 page.post(frame, kind)
         try:
-            self._on_open(page)
             await page.serve(self._hear, self._rate_limit)
         except TimeoutError:  # closing would wait for it to read, and hold its place for as long
             if request.transport:

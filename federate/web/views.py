@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...protocol.tables import pick
+from ...protocol.dis.entity_types import LIFE_FORM, category_of, is_land_vehicle, kind_of
+from ...protocol.tables import pick, runs_of
 from ...scenarios.maps.graph import Network
 
 SHAPES = ("car", "truck", "tracked", "person", "other")
@@ -12,8 +13,7 @@ CAR, TRUCK, TRACKED, PERSON, OTHER = range(len(SHAPES))
 LONGEST_CAR_M = 6.0
 SAME_PLACE_M = 0.01
 
-# From SISO-REF-010: entity kinds, a domain, and the land categories of tanks, armoured vehicles and their artillery.
-_PLATFORM, _LIFE_FORM, _LAND, _ON_TRACKS = 1, 3, 1, (1, 2, 4)
+_ON_TRACKS = (1, 2, 4)  # SISO-REF-010's land categories of tanks, armoured vehicles and their artillery
 
 
 def map_fields(network: Network) -> dict[str, Any]:
@@ -49,9 +49,8 @@ def map_fields(network: Network) -> dict[str, Any]:
 
 def _stretches(network: Network, links: np.ndarray, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, ...]:
     """The points of each link between two distances along it, where each link's begin, and their headings."""
-    counts = links["last_point"] - links["first_point"] + 1
-    owner = np.repeat(np.arange(len(links)), counts)
-    rows = np.arange(len(owner)) + (links["first_point"] - (np.cumsum(counts) - counts))[owner]
+    owner, place = runs_of(links["last_point"] - links["first_point"] + 1)
+    rows = links["first_point"][owner] + place
     along = network.points["along"][rows]
     within = (along >= start[owner] - SAME_PLACE_M) & (along <= end[owner] + SAME_PLACE_M)
     owner, points = owner[within], network.points[rows[within]]
@@ -81,9 +80,9 @@ def entity_fields(states: np.ndarray, rate: float = 1.0) -> dict[str, Any]:
 
 def shapes_of(states: np.ndarray) -> np.ndarray:
     """An index into SHAPES for each, from its DIS entity type and its size."""
-    kind, domain, category = ((states["entity_type"] >> shift) & 0xFF for shift in (56, 48, 24))
-    is_vehicle = (kind <= _PLATFORM) & (domain <= _LAND)  # 0 is a sender that does not say
-    tests = [kind == _LIFE_FORM, ~is_vehicle, np.isin(category, _ON_TRACKS), states["length"] > LONGEST_CAR_M]
+    types = states["entity_type"]
+    is_tracked, is_long = np.isin(category_of(types), _ON_TRACKS), states["length"] > LONGEST_CAR_M
+    tests = [kind_of(types) == LIFE_FORM, ~is_land_vehicle(types), is_tracked, is_long]
     return np.select(tests, [PERSON, OTHER, TRACKED, TRUCK], CAR).astype(np.uint8)
 
 

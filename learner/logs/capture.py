@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...protocol.angles import wrapped
+from ...protocol.dead_reckoning import velocities
 from ...protocol.dis.entity_types import is_land_vehicle
 from ...protocol.dis.ids import id_text
 from ...protocol.dis.pdus import FROZEN
@@ -67,9 +69,9 @@ def _misses(playback: Playback, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
     misses = np.zeros(len(rows), _MISS)
     misses["place"] = true["x"] - reckoned["x"] + 1j * (true["y"] - reckoned["y"])
     misses["speed"] = true["speed"] - reckoned["speed"]
-    misses["heading"] = np.angle(np.exp(1j * (true["heading"] - reckoned["heading"])))
+    misses["heading"] = wrapped(true["heading"] - reckoned["heading"])
     metres = np.abs(misses["place"]) + 1e-6
-    swerve = np.abs(_velocity(true) - _velocity(reckoned)) + 1e-6  # m/s
+    swerve = np.abs(velocities(true) - velocities(reckoned)) + 1e-6  # m/s
     misses["seconds"] = np.minimum(np.maximum(2 * metres / swerve, STEP_S), interval)  # at a steady acceleration
     misses["power"] = (swerve * misses["seconds"] / metres).clip(1, 2)
     is_static = playback.updates["algorithm"][rows] <= STATIC
@@ -83,12 +85,8 @@ def _samples(playback: Playback, misses: np.ndarray, rows: np.ndarray, times: np
     place = states["x"] + 1j * states["y"] + miss["place"] * share ** miss["power"]
     is_static = playback.updates["algorithm"][rows] <= STATIC
     speed = np.where(is_static, np.abs(miss["place"]) / miss["seconds"], states["speed"] + miss["speed"] * share)
-    heading = np.angle(np.exp(1j * (states["heading"] + miss["heading"] * share)))
+    heading = wrapped(states["heading"] + miss["heading"] * share)
     return {"t": times, "x": place.real, "y": place.imag, "heading": heading, "speed": np.abs(speed)}
-
-
-def _velocity(states: np.ndarray) -> np.ndarray:
-    return states["speed"] * np.exp(1j * states["heading"])
 
 
 def _names(playback: Playback, rows: np.ndarray) -> dict[int, str]:

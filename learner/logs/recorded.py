@@ -13,7 +13,7 @@ from ...protocol.events import is_driven
 from ...protocol.observation import COLUMNS, STEP_S
 from ...protocol.recording import Operator, Recording, shortcomings
 from ...protocol.records import ENTITY_STATE, REMOVED
-from ...protocol.tables import whole
+from ...protocol.tables import pick, runs_of
 from .spill import by_entity
 from .track import SIMULATED_MARK, Track
 
@@ -119,8 +119,8 @@ def _every_step(states: np.ndarray, ends_s: np.ndarray) -> np.ndarray:
     repeats = np.where((steps * STEP_S > TIMEOUT_S) | (states["flags"] & REMOVED > 0), 1, steps.clip(min=1))
     if (repeats == 1).all():
         return states
-    held = np.repeat(whole(states), repeats).view(ENTITY_STATE)
-    age = (np.arange(len(held)) - np.repeat(np.cumsum(repeats) - repeats, repeats)) * STEP_S
+    rows, steps_held = runs_of(repeats)
+    held, age = pick(states, rows), steps_held * STEP_S
     times = held["time"] + age
     held["time"] = -age
     held = extrapolate(held, 0.0)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import kernel
+from ..tables import runs_of
 from .pdus import HEADER, PART, TYPES, VERSIONS, PduType
 
 DATAGRAM_LIMIT_BYTES = 1472  # what an Ethernet frame carries whole
@@ -107,8 +108,8 @@ def _rows(records: np.ndarray) -> np.ndarray:
 
 
 def _part_starts(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    before = np.cumsum(counts, dtype=np.int64) - counts
-    return np.repeat(firsts - _PART_BYTES * before, counts) + _PART_BYTES * np.arange(counts.sum(dtype=np.int64))
+    pdu, place = runs_of(counts)
+    return firsts[pdu] + _PART_BYTES * place
 
 
 def _parts_offset(dtype: np.dtype) -> int:

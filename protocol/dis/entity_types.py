@@ -43,6 +43,10 @@ def domain_of(types: np.ndarray) -> np.ndarray:
     return types >> 48 & 0xFF
 
 
+def category_of(types: np.ndarray) -> np.ndarray:
+    return types >> 24 & 0xFF
+
+
 def is_of(types: np.ndarray, kinds: Sequence[Kind], domains: Sequence[Domain] = ()) -> np.ndarray:
     """Whether each is of one of the kinds, and of one of the domains if any are given."""
     matches = np.isin(kind_of(types), [KINDS.index(kind) for kind in kinds])
@@ -60,7 +64,7 @@ def is_land_vehicle(types: np.ndarray) -> np.ndarray:
 
 def sizes(types: np.ndarray) -> np.ndarray:
     """A length and a width for each."""
-    return _TABLE[kind_of(types).clip(max=len(KINDS)), domain_of(types).clip(max=len(DOMAINS)), types >> 24 & 0xFF]
+    return _TABLE[kind_of(types).clip(max=len(KINDS)), domain_of(types).clip(max=len(DOMAINS)), category_of(types)]
 
 
 def type_text(code: int) -> str:

@@ -47,9 +47,8 @@ POINT = record(
     # widened by RADIUS_PER_METRE for each metre that it lies further
     reals="along x y z heading cos sin grade pitch curvature radius_ahead",
 )
-TURN = record(
-    reals="start middle end angle x y heading"
-)  # x, y: where its entry and exit lines meet; the entry's heading
+# x and y are where its entry and exit lines meet, and heading is the entry's
+TURN = record(reals="start middle end angle x y heading")
 CONFLICT = record(
     integers="other yields",  # the other link's index less this one's; whether this one gives way to it
     # along the other link, past which a vehicle is out of this one's way: sooner, or always, if both are within CAR
@@ -71,10 +70,13 @@ class Network(NamedTuple):
     signals: np.ndarray
     phases: np.ndarray
 
+    def points_of(self, link: np.void) -> np.ndarray:
+        return self.points[link["first_point"] : link["last_point"] + 1]
+
     def centre_line(self, link: int) -> np.ndarray:
         """The x and y of a link's points."""
         record = self.links[link]
-        points = self.points[record["first_point"] : record["last_point"] + 1]
+        points = self.points_of(record)
         return np.column_stack([record["x"] + points["x"], record["y"] + points["y"]])
 
     def centre_lines(self) -> list[np.ndarray]:

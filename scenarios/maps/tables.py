@@ -15,6 +15,7 @@ Point = Annotated[tuple[Coordinate, ...], Field(min_length=2, max_length=3)]  # 
 SpeedLimit = Annotated[float, Field(ge=0.5, le=70)]  # m/s
 Seconds = Annotated[float, Field(ge=0, le=86_400)]
 LaneCount = Annotated[int, Field(ge=1, le=8)]
+GridSide = Annotated[int, Field(ge=2, le=MAX_GRID_SIDE)]  # junctions
 Control = Literal["none", "give-way", "stop"]
 Phase = tuple[Literal["green", "yellow", "red"], Seconds]
 
@@ -30,9 +31,7 @@ class Timing(Model):
 class Grid(Timing):
     """Two-way streets with a signal at each junction."""
 
-    size: tuple[Annotated[int, Field(ge=2, le=MAX_GRID_SIDE)], Annotated[int, Field(ge=2, le=MAX_GRID_SIDE)]] | None = (
-        None
-    )
+    size: tuple[GridSide, GridSide] | None = None
     block: Annotated[float, Field(ge=80, le=2000)] = 250.0  # m between junctions
     lanes: Annotated[int, Field(ge=1, le=4)] = 1  # each way
     speed_limits: Annotated[tuple[SpeedLimit, ...], Field(min_length=1)] = (13.9,)  # each street draws one
@@ -57,9 +56,7 @@ class RoadSignal(Timing):
     at: Place
     offset: Seconds = 0.0  # how far into its cycle it is at time 0
     phases: Annotated[tuple[Phase, ...], Field(max_length=100)] = ()  # instead of the timing, alike for all approaches
-    trigger: Annotated[float, Field(gt=0, le=1000)] | None = (
-        None  # m: holds its first phase until a vehicle is this near
-    )
+    trigger: Annotated[float, Field(gt=0, le=1000)] | None = None  # m: the first phase holds until one is so near
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:
@@ -75,9 +72,7 @@ class Heights(Model):
 
     file: str
     datum: Literal["ellipsoid", "geoid"]  # what its heights are measured from
-    geoid_height: Annotated[float, Field(ge=-120, le=120)] | None = (
-        None  # m of the geoid above the WGS 84 ellipsoid here
-    )
+    geoid_height: Annotated[float, Field(ge=-120, le=120)] | None = None  # m above the WGS 84 ellipsoid here
 
     @model_validator(mode="after")
     def _check_datum(self) -> Self:

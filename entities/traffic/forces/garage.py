@@ -1,6 +1,7 @@
 """A fleet's slots: who is in each, and how vehicles come into them and go to other owners."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from .drivers import Drivers
 from .luggage import CREATED, DRIVING, FREE, PAPERS, WAITING, Crew, Luggage
 from .route_book import RouteBook
 
-PARCEL_VEHICLES = 50_000  # keeps a handover well within the limit of one message
+PARCEL_VEHICLES = 5_000  # about 2 MB, of which packing and sending make several copies
 SPARE_SHARE = 8  # a crew that has run out of slots gets one more for each so many that it has
 
 
@@ -46,13 +47,13 @@ class Garage(Vehicles):
     def agent_text(self, slot: int) -> str:
         return self._drivers.agent(list(self._crews)[self._papers["crew"][slot]].agent).to_json()
 
-    def checkpoint(self) -> list[Handover]:
-        """All that another fleet would need to drive on."""
+    def checkpoint(self) -> Iterator[Handover]:
+        """All that another fleet would need to drive on. Each parcel is packed when it is asked for."""
         return self._parcels(np.flatnonzero(self._papers["status"] != FREE))
 
     def release(self, slots: np.ndarray) -> list[Handover]:
         """These vehicles leave the fleet, but not the exercise."""
-        handovers = self._parcels(slots)
+        handovers = list(self._parcels(slots))
         self._vacate(slots)
         self._hide(slots)
         return handovers
@@ -161,8 +162,8 @@ class Garage(Vehicles):
         self._own["time"][slots] = -1.0
         self._own["flags"][slots] |= REMOVED
 
-    def _parcels(self, slots: np.ndarray) -> list[Handover]:
-        return [self._parcel(part) for part in np.array_split(slots, len(slots) // PARCEL_VEHICLES + 1)]
+    def _parcels(self, slots: np.ndarray) -> Iterator[Handover]:
+        return map(self._parcel, np.array_split(slots, len(slots) // PARCEL_VEHICLES + 1))
 
     def _parcel(self, slots: np.ndarray) -> Handover:
         papers, vehicles, states = (pick(table, slots) for table in (self._papers, self._world.vehicles, self._own))

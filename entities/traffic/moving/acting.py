@@ -132,7 +132,6 @@ def _count(tally: Row, state: Row, vehicle: Row, metres: float, at_junction: boo
     if decider >= BY_SAFETY:
         tally.safety_steps += decider == BY_SAFETY
         tally.ordered_steps += decider == BY_ORDERS
-        tally.operator_steps += decider == BY_OPERATOR
         tally.junction_safety_steps += at_junction and decider == BY_SAFETY
     if state.flags & REMOVED:
         tally.left += 1

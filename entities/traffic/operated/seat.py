@@ -10,9 +10,10 @@ from ....protocol.observation import SPEED
 from ....protocol.records import ENTITY_STATE, REMOVED
 from ....scenarios.scenario import Scenario, VehicleType
 from ...agent import ACCELERATION, YAW_RATE
+from ...programs.lanes import NO_DRAWS
 from ..moving.acting import act
 from ..moving.placing import follow_operator
-from ..perceiving.perception import NO_DRAWS, perceive
+from ..perceiving.perception import perceive
 from ..roster import Roster, entry_at
 from ..vehicles import NO_OBSERVATIONS, Vehicles
 from ..world.arrays import OPERATED, SEES_ROUTE, STEERED

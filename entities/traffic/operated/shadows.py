@@ -10,7 +10,8 @@ from ....scenarios.maps.graph import CAR
 from ....scenarios.network import build_network
 from ....scenarios.routes import Routes
 from ....scenarios.scenario import Scenario
-from ..perceiving.perception import NO_DRAWS, perceive
+from ...programs.lanes import NO_DRAWS
+from ..perceiving.perception import perceive
 from ..vehicles import Vehicles
 from ..world.arrays import OPERATED, PATH_LINKS, World
 from ..world.compiling import entry

@@ -16,7 +16,6 @@ from ..world.navigation import look_ahead
 LEAST_GAP_M = 0.6  # that the safety layer keeps
 PASSING_LENGTHS = 3.0  # of its own, kept behind something parked so that it can steer round
 PASSING_WIDTH_M = 0.55
-NO_DRAWS = np.zeros(0, np.float32)
 
 
 @entry

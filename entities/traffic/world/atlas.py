@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from ....protocol.tables import runs_of
 from ....scenarios.maps.graph import Network
 from .arrays import Table
 from .compiling import inlined
@@ -32,9 +33,8 @@ def build_atlas(network: Network) -> np.ndarray:
     first, last = (((edges - corner) // cell).astype(int) for edges in (low, high))
     (columns, rows), spans = last.max(axis=1) + 1, last - first + 1
 
-    counts = spans.prod(axis=0)
-    link = np.repeat(np.arange(len(links)), counts)
-    row, column = np.divmod(np.arange(len(link)) - (np.cumsum(counts) - counts)[link], spans[0, link])
+    link, place = runs_of(spans.prod(axis=0))
+    row, column = np.divmod(place, spans[0, link])
     cells = (first[1, link] + row) * columns + first[0, link] + column
     bounds = np.cumsum(np.r_[_STARTS + columns * rows + 1, np.bincount(cells, minlength=columns * rows)])
     layout = [*corner[:, 0].astype(int), cell, columns, rows]

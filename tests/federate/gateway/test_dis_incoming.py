@@ -149,3 +149,20 @@ def test_land_entities_are_put_on_our_roads_whatever_their_datum(states):
     flat = Ground(Scenario.model_validate({"map": {"grid": {}}}))
     flat.clamp(placed)
     assert (flat.has_heights, placed["z"].tolist()) == (False, [0, 0, 0, 0, 400])
+
+
+def test_entities_that_send_places_alone_move_for_traffic_unless_they_are_frozen_or_were_put_there(outside):
+    incoming = Incoming(Dis(), outside.frame, Tally("gateway"))
+    for now in (0.0, 0.5, 1.0):
+        static = {"algorithm": 1, "timestamp": pdus.timestamp(now)}
+        sent = [
+            outside.state(1, static, x=8 * now),
+            outside.state(2, static, x=-2 * now),
+            outside.state(3, static | {"appearance": pdus.FROZEN}, x=8 * now),
+            outside.state(4, static, x=500 * now),
+            outside.state(5, {"timestamp": pdus.timestamp(now)}, x=8 * now, speed=3),
+        ]
+        packed = codec.pack(codec.to_datagrams(np.concatenate(sent)))
+        incoming.hear(Heard(packed, np.full(len(sent), now), np.zeros(len(sent))), OWN, OWN[:0])
+        speeds = incoming.states(now)["speed"]
+    assert speeds == pytest.approx([8, -2, 0, 0, 3], abs=0.01)

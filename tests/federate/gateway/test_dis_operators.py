@@ -51,8 +51,7 @@ def test_an_operator_that_sends_places_alone_has_its_speed_worked_out(outside, s
         if step % 2 == 0 and step <= 20:  # and then it stops, and has nothing to send
             sent = outside.state(1, {"algorithm": algorithm, "timestamp": pdus.timestamp(now)}, x=8 * now)
             incoming.hear(Heard(codec.pack(codec.to_datagrams(sent)), np.array([now]), np.zeros(1)), NOBODY, NOBODY)
-        paced = operators.paced(incoming.states(now), incoming.tracker, now)
-        speeds += operators.observe(paced, NOBODY, states(0), step)["speed"].tolist()
+        speeds += operators.observe(incoming.states(now), NOBODY, states(0), step)["speed"].tolist()
     assert speeds[2:22] == pytest.approx([8] * 20, abs=0.01)
     assert speeds[-1] < 1
 
