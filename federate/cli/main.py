@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ...protocol.errors import SafsimError
+from ..startup import favour_a_quick_start
 from . import learning, maps, reports
 from .live import dis, exercises, hosts, recordings, station
 from .overview import ByTask
@@ -49,8 +50,13 @@ def _before_any_command(
 
 
 def main() -> None:
+    favour_a_quick_start()
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would use a code page that lacks most names
+    run_command()
+
+
+def run_command() -> None:
     try:
         app()
     except SafsimError as error:

@@ -14,7 +14,13 @@ CHROMIUM_FLAGS = [
     "--enable-unsafe-swiftshader",
     "--disable-gpu-compositing",  # and nothing else on that slow stand-in
     "--disable-accelerated-2d-canvas",
+    # Each window would load pages for its own toolbar. This list replaces Playwright's, which the second line is from.
+    "--disable-features=InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,"
+    "DestroyProfileOnBrowserClose,PaintHolding,HttpsUpgrades,MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,"
+    "AimEnabled,PreconnectToSearch,LensOverlay",
 ]
+# With no GPU, sixty frames a second would take most of a core.
+SLOW_SCREEN = "{{ const ask = requestAnimationFrame; requestAnimationFrame = (draw) => setTimeout(ask, {}, draw) }}"
 
 
 class Browser:
@@ -24,9 +30,10 @@ class Browser:
         self._chromium = chromium
         self._contexts, self._errors, self._allowed = [], [], []
 
-    def open(self, url, width=900, height=600):
+    def open(self, url, width=900, height=600, frame_ms=100):
         self._contexts.append(self._chromium.new_context(viewport={"width": width, "height": height}))
         page = self._contexts[-1].new_page()
+        page.add_init_script(SLOW_SCREEN.format(frame_ms))
         page.set_default_timeout(WAIT_S * 1000)
         page.on("console", lambda message: message.type == "error" and self._errors.append(message.text))
         page.on("pageerror", lambda error: self._errors.append(error.stack or error.message))

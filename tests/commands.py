@@ -1,0 +1,41 @@
+"""Two ways to run `safsim`. Each checks that the command ends as expected, and with no traceback."""
+
+import contextlib
+import io
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import structlog
+from safsim.federate.cli.main import run_command
+
+SAFSIM = Path(sys.executable).with_name("safsim")
+
+
+def in_a_process(*arguments, fails=False, **options):
+    command = [SAFSIM, *map(str, arguments)]
+    return _checked(subprocess.run(command, capture_output=True, text=True, check=False, **options), fails)
+
+
+def in_this_process(*arguments, fails=False, cwd="."):
+    """Much quicker, for a test that is about what a command does. A plugin would stay loaded, so give it none."""
+    command, out, err, status = ["safsim", *map(str, arguments)], io.StringIO(), io.StringIO(), 0
+    streams = mock.patch.multiple(sys, argv=command, stdout=out, stderr=err)
+    try:
+        with contextlib.chdir(cwd), streams:
+            run_command()
+    except SystemExit as exit_:
+        status = exit_.code or 0
+    finally:
+        structlog.reset_defaults()
+    if isinstance(status, str):  # which Python would print
+        print(status, file=err)
+        status = 1
+    return _checked(subprocess.CompletedProcess(command, status, out.getvalue(), err.getvalue()), fails)
+
+
+def _checked(result, fails):
+    assert "Traceback" not in result.stderr, result.stderr
+    assert (result.returncode != 0) == fails, result.stderr
+    return result
