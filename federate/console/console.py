@@ -242,7 +242,6 @@ def _outline(scenario: Scenario) -> dict[str, Any]:
         "agents": agents_of(scenario),
         "agentLimitBytes": MAX_AGENT_BYTES,
         "firstSafId": FIRST_CONVOY_ID,
-        "seats": {operator.name: operator.vehicle for operator in scenario.operators},
         "convoys": [
             {"name": convoy.name, "first": FIRST_CONVOY_ID + index * CONVOY_IDS, "count": convoy.count}
             for index, convoy in enumerate(scenario.convoys)

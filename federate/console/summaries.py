@@ -20,6 +20,7 @@ def people_among(members: list[Member]) -> dict[str, Any]:
     """Who is at the controls, and the stations at which a vehicle can be taken over."""
     operators = [
         {"name": operator.name, "id": operator.entity, "scripted": operator.scripted, "station": member.name}
+        | {"vehicle": operator.vehicle}
         for member in members
         for operator in member.operators
     ]

@@ -25,7 +25,8 @@ def as_recording(path: Path, scenario: Scenario | None) -> Iterator[Path]:
         raise InputError(path, "neither a recording nor a DIS capture" if path.exists() else "no such file")
     origin = scenario and scenario.origin
     playback = Playback(path, origin and (origin.latitude, origin.longitude, origin.height))
-    with tempfile.TemporaryDirectory(prefix="safsim-") as folder:
+    # Windows cannot delete a file that a player still has open.
+    with tempfile.TemporaryDirectory(prefix="safsim-", ignore_cleanup_errors=True) as folder:
         with RecordingWriter(Path(folder, path.name), (scenario or _open_ground(playback, path)).to_json()) as writer:
             for topic, batch in playback.batches():
                 writer.write(topic, batch)

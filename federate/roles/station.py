@@ -39,10 +39,9 @@ class StandInStation(Station[Seat]):
         self._seat = seat
 
     def build(self, scenario: Scenario) -> Seat:
-        seat = self._seat
-        self.operators = (
-            Operator(name=scenario.operators[seat].name, entity=scenario.operator_id(seat), scripted=True),
-        )
+        seat, given = self._seat, scenario.operators[self._seat]
+        entity = scenario.operator_id(seat)
+        self.operators = (Operator(name=given.name, entity=entity, scripted=True, vehicle=given.vehicle),)
         return Seat(scenario, seat, operator=StandIn(scenario, seat), lockstep=self.lockstep)
 
 

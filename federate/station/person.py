@@ -68,6 +68,7 @@ class PersonStation(Station[Cab]):
         self._coverage = Coverage()
         self._luggage = b""  # of a borrowed vehicle
         self._shown_at = 0.0
+        self.last_marks: dict[int, np.ndarray] = {}  # of its part of a study, by the run's `exercise`
 
     def build(self, scenario: Scenario) -> Cab:
         booking = self._booking
@@ -76,7 +77,7 @@ class PersonStation(Station[Cab]):
         else:
             entity, vehicle = scenario.operator_id(booking.seat), scenario.operators[booking.seat].vehicle
         check_drivable(scenario, self.lockstep, vehicle)
-        self.operators = (Operator(name=booking.driver, entity=entity, scripted=False),)
+        self.operators = (Operator(name=booking.driver, entity=entity, scripted=False, vehicle=vehicle),)
         self._marked: set[str] = set()
         self._has_driven = False
         if booking.study:  # only the last attempt will count there; otherwise the live learner keeps them all
@@ -177,7 +178,7 @@ class PersonStation(Station[Cab]):
         name, has_arrived = study.parts[study.current].name, self.vehicles.arrived
         if (mark := COMPLETED if has_arrived else BEGAN) not in self._marked:
             self._marked.add(mark)
-            self._note(BOOKMARK, mark + name)
+            self.last_marks[self.exercise] = self._note(BOOKMARK, mark + name)
             if has_arrived:
                 study.completed.add(name)
 
@@ -191,10 +192,11 @@ class PersonStation(Station[Cab]):
             frames["time"], frames["id"], frames["interval"] = self.time, self.vehicles.entity, report.intervals
             self.publish(FRAMES, frames)
 
-    def _note(self, kind: int, text: str) -> None:
+    def _note(self, kind: int, text: str) -> np.ndarray:
         (own,) = self.vehicles.pose(self.time)
         event = self.time, self.vehicles.entity, 0, own["x"], own["y"], kind, text.encode()
-        self.publish(EVENTS, np.array([event], EVENTS.dtype))
+        self.publish(EVENTS, records := np.array([event], EVENTS.dtype))
+        return records
 
     def _show(self) -> None:
         self._shown_at = time.monotonic()

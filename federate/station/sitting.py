@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...learner.study.recordings import attempt_in
+from ...protocol.classes import EVENTS
 from ...protocol.documents import validate
 from ...protocol.errors import InputError, SafsimError
 from ...protocol.files import check_output, file_stems, numbered
-from ...protocol.recording import recover
+from ...protocol.recording import Recording, exercise_of, recover
 from ...scenarios import Scenario
 from ...scenarios.maps.graph import Network
 from ...scenarios.network import build_network
@@ -98,12 +99,13 @@ class Sitting:
         return validate(Scenario, scenario.model_dump() | changes, scenario.source)
 
     def _host(self, scenario: Scenario, driver: str, record: Path, study: Study | None = None) -> None:
+        stations: list[PersonStation] = []
         with contextlib.ExitStack() as stack:
 
             def take_seat(address: str) -> None:
                 log.info(f"{scenario.name}, driven by {driver}; federates join at {address}")
                 booking = Booking(driver, seat=0, is_host=True, study=study)
-                station = PersonStation(address, HOST, self.dashboard, booking)
+                stations.append(station := PersonStation(address, HOST, self.dashboard, booking))
                 station.spool_folder = record.parent
                 stack.enter_context(_beside(station, station.resign))
 
@@ -121,7 +123,7 @@ class Sitting:
                 on_report=hear,
             )
         for path in summary.recordings:  # the station may have spooled something since the launcher looked
-            recover(path)
+            recover(path, events=missed_marks(path, stations[0].last_marks))
         self.interrupted = summary.interrupted
         if summary.evicted:
             raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
@@ -145,6 +147,14 @@ def _beside(federate: Federate, stop: Callable[[], None]) -> Iterator[None]:
             with contextlib.suppress(KeyboardInterrupt):
                 running.exception()  # waits for it
             running.result()
+
+
+def missed_marks(path: Path, last_marks: Mapping[int, np.ndarray]) -> list[np.ndarray]:
+    """Nobody keeps events for a recorder that is down, but without its mark a part would not count in the study."""
+    if (mark := last_marks.get(exercise_of(path))) is None:
+        return []
+    batches = Recording(path).batches(EVENTS.name)
+    return [] if any(mark.tobytes() in batch.records.tobytes() for batch in batches) else [mark]
 
 
 def _middle_of(network: Network) -> list[float]:

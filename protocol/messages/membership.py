@@ -11,6 +11,7 @@ class Operator(Fields):
     name: Text
     entity: EntityId
     scripted: bool  # a scripted stand-in, not a person
+    vehicle: Text = "car"  # its type, which an agent learned from this operator gets too
 
 
 class Profile(Fields):

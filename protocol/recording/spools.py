@@ -4,7 +4,9 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..classes import OBSERVATIONS, Batch
+import numpy as np
+
+from ..classes import EVENTS, OBSERVATIONS, Batch
 from ..errors import InputError
 from ..files import numbered
 from ..messages import Operator
@@ -54,13 +56,14 @@ def shortcomings(recording: Recording, every_gap: bool = False) -> list[str]:
     return lines
 
 
-def recover(path: Path, others: Sequence[Path] = ()) -> int:
+def recover(path: Path, others: Sequence[Path] = (), events: Sequence[np.ndarray] = ()) -> int:
     """Give a recording its index, and the observations that it lacks. Returns how many those were.
 
     They come from its spool files, which are then deleted, and from `others`, which are left as they are.
+    `events` are added at its end.
     """
     spools = spools_of(path)
-    if not spools and not others and _is_whole(path):
+    if not spools and not others and not events and _is_whole(path):
         return 0
     recording, sources = Recording(path), [Recording(each) for each in (*spools, *others)]
     if not recording.exercise:
@@ -74,6 +77,8 @@ def recover(path: Path, others: Sequence[Path] = ()) -> int:
             for (federate, _), operator in source.seats.items():
                 writer.add_operator(operator, federate)
             added += sum(writer.write(OBSERVATIONS.name, batch) for batch in source.batches(OBSERVATIONS.name))
+        for records in events:
+            writer.write(EVENTS.name, Batch(recording.last_step, records))
         if not recording.whole or any(gap.is_open and not gap.stream for gap in recording.gaps):
             writer.note_cut_short()  # its index must not hide that
     for spool in spools:

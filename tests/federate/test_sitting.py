@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-from safsim.federate.station.sitting import Sitting
+from safsim.federate.station.sitting import Sitting, missed_marks
+from safsim.learner.study.recordings import attempt_in
 from safsim.learner.study.subjects import find_drivers
 from safsim.protocol.classes import EVENTS, Batch
 from safsim.protocol.events import BOOKMARK
 from safsim.protocol.messages import Operator
-from safsim.protocol.recording import RecordingWriter
+from safsim.protocol.recording import RecordingWriter, recover
 from safsim.scenarios import load_scenario
-from safsim.scenarios.study import COMPLETED
+from safsim.scenarios.study import BEGAN, COMPLETED
 
 
 @pytest.fixture
@@ -33,6 +34,18 @@ def sit(monkeypatch):
 
     monkeypatch.setattr(Sitting, "_host", complete)
     return sit
+
+
+def test_a_part_counts_although_the_recorder_was_down_when_it_was_completed(tmp_path):
+    began, completed = (
+        np.array([(0, 1, 0, 0, 0, BOOKMARK, mark + "training")], EVENTS.dtype) for mark in (BEGAN, COMPLETED)
+    )
+    with RecordingWriter(path := tmp_path / "a.mcap", load_scenario("study").to_json(), exercise=5) as writer:
+        writer.add_operator(Operator(name="anna", entity=1, scripted=False))
+        writer.write(EVENTS.name, Batch(0, began))
+    assert missed_marks(path, {5: began}) == missed_marks(path, {6: completed}) == []
+    recover(path, events=missed_marks(path, {5: completed}))
+    assert attempt_in(path) == (path, "anna", "training", True) and missed_marks(path, {5: completed}) == []
 
 
 def test_people_who_give_no_name_are_not_taken_for_one(sit, tmp_path):

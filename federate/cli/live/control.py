@@ -8,7 +8,7 @@ from ....protocol.errors import SafsimError
 from ....protocol.observation import STEP_S
 from ....protocol.text import printable
 from ..terminal import progress_bar
-from .instructor import Near, Vehicle, checked, errand, give, look, places_of
+from .instructor import Near, checked, errand, give, look, places_of
 from .joining import Join
 
 commands = typer.Typer(help="Start, freeze, reset or stop a running exercise, and all else that the console does.")
@@ -113,22 +113,23 @@ def learn(
     driver: Annotated[str, typer.Argument(help="The operator's name, as `safsim status` lists it.")],
     join: Join,
     inject: Annotated[bool, typer.Option("--inject", help="Then add a vehicle that the new agent drives.")] = False,
-    vehicle: Vehicle = "car",
+    vehicle: Annotated[str | None, typer.Option(metavar="TYPE", help="Default: the operator's own type.")] = None,
     near: Near = None,
 ) -> None:
     """Learn the next version of an agent from all that an operator has driven, while the exercise goes on."""
     from ....protocol.messages import Fetch
 
-    entities = {each["name"]: each["id"] for each in look(join)["operators"]}
-    if driver not in entities:
+    operators = {each["name"]: each for each in look(join)["operators"]}
+    if driver not in operators:
         raise SafsimError(
-            printable(f"no operator is named {driver!r}; the exercise has {', '.join(entities) or 'none'}")
+            printable(f"no operator is named {driver!r}; the exercise has {', '.join(operators) or 'none'}")
         )
+    entity, vehicle = operators[driver]["id"], vehicle or operators[driver]["vehicle"]
     with progress_bar() as show:
-        version, saved = errand(join).learn(entities[driver], show)
+        version, saved = errand(join).learn(entity, show)
     print(printable(f"Learned version {version} of {driver}. {saved}"))
     if inject:
-        agent = give(join, Fetch(entity=entities[driver], version_number=version, part="agent")).text
+        agent = give(join, Fetch(entity=entity, version_number=version, part="agent")).text
         _give(join, "create", "Injected it", agent=agent, vehicle=vehicle, near=near)
 
 

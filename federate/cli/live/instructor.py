@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Vehicle = Annotated[str, typer.Option(metavar="TYPE", help="The type of vehicle that it drives.")]
 Near = Annotated[
     tuple[float, float] | None, typer.Option(metavar="X Y", help="Where it starts, in metres east and north.")
 ]
@@ -50,7 +49,7 @@ def status(
 def inject(
     agent: Annotated[str, typer.Argument(help="An agent file, or doctrine, or the scenario's name for a driver.")],
     join: Join,
-    vehicle: Vehicle = "car",
+    vehicle: Annotated[str, typer.Option(metavar="TYPE", help="The type of vehicle that it drives.")] = "car",
     near: Near = None,
     plugins: Plugins = None,
     as_json: AsJson = False,

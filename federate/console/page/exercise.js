@@ -71,12 +71,6 @@ export class Exercise {
     return this.operators.find(({ drives, station }) => drives === id && station);
   }
 
-  /** The type of vehicle that an operator drives. */
-  vehicleOf(operator) {
-    const seats = this.scenario?.seats ?? {};
-    return Object.hasOwn(seats, operator.name) ? seats[operator.name] : "car";
-  }
-
   /** A replayed entity goes by its recorded id, and an outside one by its DIS address. */
   idText(id) {
     const [number, offset] = [BigInt(id), BigInt(this.replay?.idOffset ?? 0)];

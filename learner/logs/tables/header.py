@@ -13,7 +13,7 @@ import polars as pl
 from ....protocol.errors import InputError
 from ....protocol.observation import COLUMNS
 from ..options import Importing
-from .names import OTHER_UNITS, ROLES, Heading, heading_of, spaced
+from .names import OTHER_UNITS, ROLES, Heading, heading_of, spaced, with_ngsim_meanings
 from .units import UNITS, unit_in
 
 MAX_TITLE_ROWS, MAX_TITLE_CELLS = 100, 2000
@@ -62,7 +62,7 @@ def table_of(path: Path, kind: str, columns: pl.DataFrame, importing: Importing,
 
 def headings_of(row: Sequence[str], importing: Importing) -> list[Heading]:
     """The user's choices replace whatever the names suggest."""
-    headings = [heading_of(number, text) for number, text in enumerate(row[:MAX_COLUMNS])]
+    headings = with_ngsim_meanings([heading_of(number, text) for number, text in enumerate(row[:MAX_COLUMNS])])
     for role, wanted in importing.columns.items():
         headings = [each._replace(role=None) if each.role == role else each for each in headings]
         for each in [each for each in headings if wanted == str(each.number + 1) or _is_called(each, wanted)][:1]:

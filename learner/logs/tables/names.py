@@ -57,6 +57,12 @@ _QUALIFIERS = {
     *("gps", "gnss", "obd", "obd2", "can", "device", "vehicle", "car", "ego", "location", "position", "pos", "utc"),
     *("world", "in", "wgs84", "utm", "true", "current", "unix", "2d", "3d", "dd", "decimal", "field"),
 }
+# NGSIM's names, best first. They do not state their units, so they count only in a table that has its "v_Vel".
+_NGSIM = {
+    "v vel": ("speed", "ft/s"),
+    "global time": ("t", "ms"),
+    **{f"{frame} {axis}": (axis, "ft") for frame in ("global", "local") for axis in "xy"},
+}
 # With one of these, "lat", "x", "yaw" or "speed" is something else.
 OTHER_UNITS = r"[(\[](g|m/s\^?2|rpm|%|(rad|deg|°)/s|μt|px|pixels)[)\]]"
 
@@ -84,6 +90,16 @@ def spaced(text: str) -> str:
 
 def heading_of(number: int, text: str) -> Heading:
     return Heading(number, text.strip(), *_meaning(text))
+
+
+def with_ngsim_meanings(headings: list[Heading]) -> list[Heading]:
+    if not any(each.text.lower() == "v_vel" for each in headings):
+        return headings
+    known = {
+        name: {"role": role, "rank": rank, "unit": unit_in(unit, ROLES[role].quantity)[0]}
+        for rank, (name, (role, unit)) in enumerate(_NGSIM.items(), 1)
+    }
+    return [each._replace(**known.get(spaced(each.text), {})) for each in headings]
 
 
 @functools.lru_cache(4096)

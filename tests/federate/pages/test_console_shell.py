@@ -17,6 +17,7 @@ name = "town\\u001b[2J"
 duration = 3000
 map.grid = { size = [3, 3], block = 100 }
 populations = [{ count = 2 }]
+vehicle_types.van = {}
 doctrines.slow = { limit_factor = 0.6 }
 """
 ROAD = """
@@ -85,8 +86,11 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
 def test_a_vehicle_is_taken_over_and_handed_back_and_the_replay_of_that_is_sought(exercise, start, tmp_path):
     command, shell, status_when = exercise("run", "town.toml", "--record", "drive.mcap")
     home = os.environ | {"SAFSIM_HOME": str(tmp_path)}
-    start("station", "--join", command.address, "--driver", "Anna B", "--no-browser", env=home).page_url("station")
+    start(
+        "station", "--join", command.address, "--driver", "Anna B", "--vehicle", "van", "--no-browser", env=home
+    ).page_url("station")
     (station,) = status_when(lambda status: status["stations"])["stations"]
+    assert [each["vehicle"] for each in shell("status", "--json")["operators"]] == ["van"]
     refusal = f"no station, and nobody at one, is named 'saf-1'; the exercise's stations: {station} (Anna B)\n"
     assert shell("control", "take-over", 1_000_000, "saf-1", fails=True).endswith(refusal)
 

@@ -55,6 +55,17 @@ def test_counted_times_get_the_unit_that_their_size_or_the_positions_show(read, 
     assert_same(read({"timestamp": (start + drive.t) * factor, "x": drive.x, "y": drive.y, "v": drive.speed}), drive)
 
 
+def test_ngsims_columns_are_known_with_their_feet_and_milliseconds(read, trip, assert_same):
+    drive, foot = trip(np.arange(600) / 10), 0.3048
+    columns = {
+        **{"Vehicle_ID": [7] * 600, "Frame_ID": range(600), "Global_Time": 1118846980200 + 100 * np.arange(600)},
+        **{"Local_X": [16.5] * 600, "Local_Y": np.cumsum(drive.speed) / 10 / foot},
+        **{"Global_X": drive.x / foot, "Global_Y": drive.y / foot, "v_Length": [14.5] * 600},
+        **{"v_Vel": drive.speed / foot, "Lane_ID": [2] * 600, "Direction": [0] * 600, "Space_Headway": [0] * 600},
+    }
+    assert_same(read(columns), drive)
+
+
 def test_a_change_to_summer_time_is_no_gap(read):
     (track,) = read("time,mph\n2024-03-31T01:59:59+01:00,10\n2024-03-31T03:00:00+02:00,10\n")
     assert track["t"].tolist() == [0, 1]

@@ -14,7 +14,7 @@ export function showOperators(exercise, map) {
       onInjected: (id) => exercise.select(id),
     });
     panel.driver = operator.id;
-    panel.vehicle = exercise.vehicleOf(operator);
+    panel.vehicle = operator.vehicle;
     const name = element("button.link.grow", { title: "Follow" }, operator.name);
     const badge = element("span.badge");
     const node = element("div.card", element("div.row", name, badge), panel.element);

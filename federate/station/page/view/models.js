@@ -110,9 +110,12 @@ function person(mesh) {
   mesh.solid([ring(0, 0, 1.5, 0.11, 6), ring(0, 0, 1.76, 0.11, 6)], rgb(0xc79a78));
 }
 
-/** By the names in SHAPES. `eye` is where its driver looks from, as shares of its length and width, and a height. */
+/**
+ * By the names in SHAPES. `eye` is where its driver looks from, as shares of its length and width, and a height.
+ * It is off the middle, or it would start level with a lane's corners, whose faces software renderers then drop.
+ */
 export const VEHICLES = {
-  car: { length: 4.5, width: 1.8, eye: [0, 0.17, 1.3], mesh: built(car) },
+  car: { length: 4.5, width: 1.8, eye: [-0.01, 0.17, 1.3], mesh: built(car) },
   truck: { length: 8, width: 2.4, eye: [0.3, 0.2, 2.4], mesh: built(truck) },
   tracked: { length: 7.9, width: 3.66, eye: [-0.2, 0, 3.05], mesh: built(tracked) },
   person: { length: 0.5, width: 0.5, eye: [0, 0, 1.7], mesh: built(person) },
