@@ -2,11 +2,11 @@
 
 import copy
 import hashlib
-import os
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ from ..entities.neural.networks import Variant
 from ..protocol.documents import Model, validate
 from ..protocol.errors import InputError
 from .closed_loop.course import Drive
+from .cluster.plugins import registered_plugins
 from .coverage import coverage_notes
 from .evaluation import drives_of, evaluate_on
 from .gencl import checkpoint as checkpoints
@@ -27,7 +28,7 @@ from .logs.read import files_in, only_driver, tracks_by_driver
 from .logs.track import Track
 from .neural import calibrate_follower, learn_networks, learn_steering, why_no_steering
 from .variability import variability
-from .workers import Threads
+from .workers import Workers, open_workers
 
 UNFINISHED = "unfinished"  # the key in an interrupted agent's settings
 
@@ -47,7 +48,7 @@ class Observer:
     """Hears how learning goes. This one stays silent."""
 
     def note(self, text: str) -> None:
-        """A warning about the logs or the agent. The agent's file keeps it too."""
+        """A warning about the logs or the agent, which its file keeps too, or about a wait for workers."""
 
     def progress(self, share_done: float, doing: str) -> None:
         """Called before each stage."""
@@ -66,6 +67,8 @@ def learn(
     driver: str | None = None,
     hierarchy: str | Path | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
+    cluster_key: str | Path | None = None,
     checkpoint: str | Path | None = None,
     observer: Observer | None = None,
     importing: Importing = AS_WRITTEN,
@@ -73,14 +76,16 @@ def learn(
 ) -> Agent:
     """Learn an agent from logs of one driver, or folders of them; `settings` are those of `Settings`.
 
-    The result does not depend on `threads`. With `checkpoint`, a run that was killed goes on from that file.
+    `cluster` is the address of a Dask scheduler. The result depends on neither that nor `threads`. With `checkpoint`,
+    a run that was killed goes on from that file.
     """
     paths = [Path(log) for log in ([logs] if isinstance(logs, str | Path) else logs)]
     if not paths:
         raise InputError("logs", "give at least one")
-    learner = Learner(validate(Settings, settings, "settings"), hierarchy, threads, observer)
-    tracks = only_driver(tracks_by_driver(paths, driver, importing), paths)
-    return learner.learn(tracks, paths, Path(checkpoint) if checkpoint else None)
+    chosen, observer = validate(Settings, settings, "settings"), observer or Observer()
+    material = Material.of(only_driver(tracks_by_driver(paths, driver, importing), paths), paths)
+    with open_workers(threads, cluster, cluster_key, observer.note) as workers:
+        return Learner(chosen, hierarchy, workers, observer).learn(material, Path(checkpoint) if checkpoint else None)
 
 
 def source_of(path: Path) -> Source:
@@ -88,39 +93,44 @@ def source_of(path: Path) -> Source:
         return Source(file=path.name, sha256=hashlib.file_digest(file, "sha256").hexdigest())
 
 
+class Material(NamedTuple):
+    """One driver's logs, read, so that learning from them needs no file."""
+
+    driver: str
+    tracks: list[Track]  # at 10 Hz
+    logs: tuple[Source, ...]
+    source: str  # what messages call it
+
+    @classmethod
+    def of(cls, tracks: list[Track], logs: Sequence[Path], driver: str = "") -> Self:
+        return cls(driver or tracks[0].driver, tracks, tuple(map(source_of, files_in(logs))), ", ".join(map(str, logs)))
+
+
 class Learner:
-    def __init__(
-        self,
-        settings: Settings,
-        hierarchy: str | Path | None = None,
-        threads: int | None = None,
-        observer: Observer | None = None,
-    ) -> None:
-        if threads is not None and threads < 1:
-            raise InputError("threads", f"must be at least 1, not {threads}")
-        self.settings = settings
+    def __init__(self, settings: Settings, hierarchy: str | Path | None, workers: Workers, observer: Observer) -> None:
+        self.settings, self.workers, self.observer = settings, workers, observer
         self.hierarchy = with_added_contexts(load_hierarchy(hierarchy) if hierarchy else default_hierarchy())
-        self._threads = threads or os.cpu_count() or 1
-        self.observer = observer or Observer()
 
     def varied(self, observer: Observer, **settings: Any) -> "Learner":
         other = copy.copy(self)
         other.observer, other.settings = observer, self.settings.model_copy(update=settings)
         return other
 
-    def learn(self, tracks: list[Track], logs: Sequence[Path], checkpoint: Path | None = None, name: str = "") -> Agent:
-        """An agent from tracks at 10 Hz, which came from `logs`."""
-        settings, source = self.settings, ", ".join(map(str, logs))
+    def learn(self, material: Material, checkpoint: Path | None = None) -> Agent:
+        settings, tracks, source = self.settings, material.tracks, material.source
         drives = drives_of(tracks, source)
         cannot_steer = why_no_steering(tracks)
         if cannot_steer and (settings.model == "nn" or settings.steering == "neural"):
             raise InputError(source, f"a network cannot learn to steer from it: {cannot_steer}")
-        origin = self._origin(tracks, logs, name)
+        origin = self._origin(material)
         origin = self._noted(origin, _inferred(tracks, drives))
         origin = self._noted(origin, [] if settings.model == "nn" else coverage_notes(drives))
         tracks = [drive.track for drive in drives]
+        # Steering owes nothing to the speed model, so it is learned meanwhile.
+        to_steer = [] if settings.model == "nn" or cannot_steer else [tracks]
+        steering = self.workers.start(partial(_steering, settings, self.workers), to_steer)
         if settings.model == "cxbr":
-            file = self._evolve(drives, origin, checkpoint, source)
+            file = self._evolve(material, drives, origin, checkpoint)
         elif settings.model == "idm":
             from .idm import calibrate_idm  # scipy's optimisers take long to import
 
@@ -129,11 +139,12 @@ class Learner:
             file = _file(origin, speed=speed, habits=habits)
         else:
             self.observer.progress(0, "training the networks")
-            networks = learn_networks(tracks, settings.seed, settings.variant, self._threads)
+            networks = learn_networks(tracks, settings.seed, settings.variant, self.workers.threads)
             file = _file(origin, speed=networks.speed, habits=networks.habits, steering=networks.steering)
         try:
-            if settings.model != "nn" and not cannot_steer:
-                file = file.model_copy(update={"steering": self._steering(tracks)})
+            if to_steer:
+                self.observer.progress(0.96, "learning to steer")
+                file = file.model_copy(update={"steering": dict(steering)[0]})
             agent = self._measured(file, drives)
         except KeyboardInterrupt:
             raise self._interrupted(file, "before its steering and its fit were known") from None
@@ -141,26 +152,34 @@ class Learner:
             checkpoint.unlink(missing_ok=True)
         return agent
 
-    def has_made(self, agent: Agent, tracks: list[Track], logs: Sequence[Path]) -> bool:
+    def gencl_for(self, drives: list[Drive], source: str) -> GenCL:
+        gencl = GenCL(drives, self.hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
+        if not gencl.plan.learned:
+            raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
+        return gencl
+
+    def has_made(self, agent: Agent, material: Material) -> bool:
         """Whether an agent is the finished result of these settings on these logs."""
         given = {"driver", "logs", "safsim", "settings"}
-        return agent.file.origin.model_dump(include=given) == self._origin(tracks, logs).model_dump(include=given)
+        return agent.file.origin.model_dump(include=given) == self._origin(material).model_dump(include=given)
 
-    def _origin(self, tracks: list[Track], logs: Sequence[Path], name: str = "") -> Origin:
+    def digest_of(self, material: Material) -> str:
+        """Of all that decides the agent, by which a checkpoint is known."""
+        digest = hashlib.sha256((self._origin(material).model_dump_json() + self.hierarchy.model_dump_json()).encode())
+        for plugin in registered_plugins():
+            digest.update(plugin.source)
+        for track in material.tracks:  # one file reads differently with other units, or on a map
+            digest.update(track.observations().tobytes() + track["x"].tobytes() + track["y"].tobytes())
+        return digest.hexdigest()
+
+    def _origin(self, material: Material) -> Origin:
         return Origin(
-            driver=name or tracks[0].driver,
-            simulated=all(track.simulated for track in tracks),
-            logs=tuple(map(source_of, files_in(logs))),
+            driver=material.driver,
+            simulated=all(track.simulated for track in material.tracks),
+            logs=material.logs,
             safsim=version("safsim"),
             settings=self.settings.model_dump(),
         )
-
-    def _steering(self, tracks: list[Track]) -> SteeringModel:
-        """The stock follower turns too late for a person's speed through a turn, and would leave the road."""
-        self.observer.progress(0.96, "learning to steer")
-        if self.settings.steering == "neural":
-            return learn_steering(tracks, self.settings.seed, self.settings.variant, self._threads)
-        return calibrate_follower(tracks)
 
     def _interrupted(self, file: AgentFile, when: str) -> Interrupted:
         origin = self._noted(file.origin, [f"Learning was interrupted {when}; this is the best so far."])
@@ -172,31 +191,22 @@ class Learner:
             self.observer.note(note)
         return origin.model_copy(update={"notes": (*origin.notes, *notes)})
 
-    def _evolve(self, drives: list[Drive], origin: Origin, checkpoint: Path | None, source: str) -> AgentFile:
-        gencl = GenCL(drives, self.hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
+    def _evolve(self, material: Material, drives: list[Drive], origin: Origin, checkpoint: Path | None) -> AgentFile:
+        gencl = self.gencl_for(drives, material.source)
         plan, state = gencl.plan, gencl.first_state
-        if not plan.learned:
-            raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
-        origin = self._noted(origin, _unexercised(self.hierarchy, plan.learned))
-        digest = hashlib.sha256((origin.model_dump_json() + self.hierarchy.model_dump_json()).encode())
-        for drive in drives:  # one file reads differently with other units, or on a map
-            digest.update(drive.track.observations().tobytes())
-        inputs = digest.hexdigest()
+        origin, inputs = self._noted(origin, _unexercised(self.hierarchy, plan.learned)), self.digest_of(material)
         if checkpoint:
             state = checkpoints.resume(state, checkpoint, inputs)
             checkpoints.save(state, checkpoint, inputs)
-        workers = Threads(self._threads)
         try:
             while state.done < len(plan.stages):
                 self.observer.progress(plan.share_done(state.done), str(plan.stages[state.done]))
-                state = gencl.advance(state, workers)
+                state = gencl.advance(state, self.workers)
                 if checkpoint:
                     checkpoints.save(state, checkpoint, inputs)
         except KeyboardInterrupt:
             file = _file(origin, speed=state.draft.base, habits=state.draft.habits)
             raise self._interrupted(file, f"after {state.done} of {len(plan.stages)} stages") from None
-        finally:
-            workers.close()
         return _file(self._noted(origin, state.notes), speed=state.draft.base, habits=state.draft.habits)
 
     def _measured(self, file: AgentFile, drives: list[Drive]) -> Agent:
@@ -210,6 +220,13 @@ class Learner:
         drift = {} if file.speed.kind == "neural" else variability(drives, result.own_drives)
         file = file.model_copy(update={"origin": origin, "habits": file.habits.model_copy(update=drift)})
         return Agent.from_json(Agent(file).to_json())
+
+
+def _steering(settings: Settings, workers: Workers, tracks: list[Track]) -> SteeringModel:
+    """The stock follower turns too late for a person's speed through a turn, and would leave the road."""
+    if settings.steering == "neural":
+        return learn_steering(tracks, settings.seed, settings.variant, workers.threads)
+    return calibrate_follower(tracks)
 
 
 def _file(origin: Origin, **parts: Any) -> AgentFile:

@@ -1,18 +1,26 @@
-"""Where the learner's independent jobs run: on this machine's threads, or in `cluster` on other machines."""
+"""Where the learner's independent jobs run: on threads here, or in `processes`, or on a `cluster`."""
 
-import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from ..protocol.errors import InputError
+import numba
+
+from ..protocol.errors import InputError, SafsimError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+CORES: int = numba.config.NUMBA_DEFAULT_NUM_THREADS  # pyright: ignore  (unlike os.cpu_count, it heeds the affinity)
 POLL_S = 0.5  # on Windows, Ctrl-C does not end a wait that has no limit
+
+
+class WorkersError(SafsimError):
+    """The workers failed, and not the job, so it is worth trying again."""
 
 
 class Workers(ABC):
@@ -48,10 +56,8 @@ class Workers(ABC):
 class Threads(Workers):
     """A job that waits for its own jobs does those that no thread has taken, so threads neither idle nor deadlock."""
 
-    def __init__(self, threads: int | None = None) -> None:
-        if threads is not None and threads < 1:
-            raise InputError("threads", f"must be at least 1, not {threads}")
-        self.threads = threads or os.cpu_count() or 1
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
         self._thread, self._closed = threading.local(), False
         self._pool = ThreadPoolExecutor(self.threads, initializer=setattr, initargs=(self._thread, "in_pool", True))
 
@@ -74,9 +80,7 @@ class Threads(Workers):
                         raise CancelledError
                     number = waiting.pop(future)
                     yield number, do(number)
-            while waiting:
-                for future in wait(waiting, POLL_S, FIRST_COMPLETED).done:
-                    yield waiting.pop(future), future.result()
+            yield from as_they_end(waiting)
         finally:
             for future in waiting:
                 future.cancel()
@@ -84,3 +88,36 @@ class Threads(Workers):
     def close(self) -> None:
         self._closed = True
         self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def as_they_end(waiting: dict[Future[Any], int]) -> Iterator[tuple[int, Any]]:
+    """Empties `waiting`, which holds each future's number."""
+    while waiting:
+        for future in wait(waiting, POLL_S, FIRST_COMPLETED).done:
+            yield waiting.pop(future), future.result()
+
+
+def open_workers(
+    threads: int | None,
+    cluster: str | None,
+    key: str | Path | None,
+    say: Callable[[str], None],
+    processes: bool = False,
+) -> Workers:
+    """The cluster at an address, or else this machine's threads or processes. `say` hears of any wait."""
+    if threads is not None and threads < 1:
+        raise InputError("threads", f"must be at least 1, not {threads}")
+    threads = threads or CORES
+    if cluster is not None:
+        if find_spec("distributed") is None:
+            raise InputError(cluster, "a cluster needs Dask; install safsim with its `cluster` extra")
+        from .cluster.client import Cluster
+
+        return Cluster(cluster, Path(key) if key else None, threads, say)
+    if key:
+        raise InputError(key, "is for a cluster, but no --cluster was given")
+    if processes and threads > 1:
+        from .processes import Processes
+
+        return Processes(threads)
+    return Threads(threads)

@@ -1,7 +1,10 @@
 """Commands that learn, score and show agents, and convert logs."""
 
+import contextlib
 import json
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,12 +14,12 @@ from ...protocol.errors import InputError, SafsimError
 from ...protocol.files import check_output, file_stems, numbered, write_whole
 from . import importing
 from .importing import LOG_HELP, Columns, Driver, KeepSlow, MapPath, Units, check_not_an_input, importing_of
-from .terminal import INTERRUPTED, AsJson, Overwrite, Plugins, progress_bar
+from .terminal import INTERRUPTED, AsJson, Overwrite, Plugins, progress_bar, suggest
 
 if TYPE_CHECKING:
     from ...entities import Agent
-    from ...learner.learning import Learner
-    from ...learner.logs.track import Track
+    from ...learner.learning import Learner, Material
+    from ...learner.workers import Workers
 
 commands = typer.Typer()
 commands.add_typer(importing.commands)
@@ -25,6 +28,10 @@ AgentPath = Annotated[Path, typer.Argument(metavar="AGENT", help="An agent file.
 Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one result.")]
 Effort = Annotated[float, typer.Option(metavar="X", help="Search this many times as long.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every core. It changes no result.")]
+ClusterAddress = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler. It changes no result.")
+]
+ClusterKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The cluster's TLS certificate and key.")]
 HierarchyPath = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Contexts of your own; see `show --hierarchy`.")
 ]
@@ -56,15 +63,19 @@ def learn(
     effort: Effort = 1.0,
     islands: Annotated[int, typer.Option(metavar="N", help="Independent searches for each rule.")] = 8,
     threads: Threads = None,
+    cluster: ClusterAddress = None,
+    cluster_key: ClusterKey = None,
     hierarchy: HierarchyPath = None,
     plugins: Plugins = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn an agent that drives like the driver in some logs. Ctrl-C keeps the best so far; run it again to go on."""
     from ...entities.plugins import load_plugins
-    from ...learner.learning import Learner, Settings
+    from ...learner.learning import Learner, Material, Observer, Settings
     from ...learner.logs.read import only_driver, tracks_by_driver
+    from ...learner.workers import open_workers
     from ...protocol.documents import validate
+    from ..logs import log
     from .observer import TerminalObserver
 
     load_plugins(plugins or ())
@@ -80,40 +91,62 @@ def learn(
     drivers = tracks_by_driver(logs, driver, importing_of(columns, units, keep_slow, road_map))
     out = out or (numbered("agents") if each_driver else numbered("agent", ".json"))
     if each_driver:
-        jobs = {out / f"{stem}.json": drivers[name] for stem, name in zip(file_stems(drivers), drivers, strict=True)}
+        named = zip(file_stems(drivers), drivers.values(), strict=True)
+        jobs = {out / f"{stem}.json": Material.of(tracks, logs) for stem, tracks in named}
     else:
-        jobs = {out: only_driver(drivers, logs, ", or pass --each-driver")}
-    learner = Learner(settings, hierarchy, threads)
-    if any(_checkpoint_of(path).exists() for path in jobs):  # so this goes on with a run that may have finished some
-        jobs = {path: tracks for path, tracks in jobs.items() if not _is_done(learner, path, tracks, logs)}
-    for path in jobs:
-        check_not_an_input(path, [*logs, *(plugins or ()), *([hierarchy] if hierarchy else ())])
-        check_output(path, overwrite or _is_unfinished(path))
-    for path, tracks in jobs.items():
-        with progress_bar() as show:
-            report = _learn_one(learner.varied(TerminalObserver(show)), tracks, logs, path, out, overwrite)
-        print(report)
+        jobs = {out: Material.of(only_driver(drivers, logs, ", or pass --each-driver"), logs)}
+    with open_workers(threads, cluster, cluster_key, log.warning) as workers:
+        learner = Learner(settings, hierarchy, workers, Observer())
+        if any(_checkpoint_of(path).exists() for path in jobs):  # so this goes on with a run that may have ended some
+            jobs = {path: material for path, material in jobs.items() if not _is_done(learner, path, material)}
+        for path in jobs:
+            check_not_an_input(path, [*logs, *(plugins or ()), *([hierarchy] if hierarchy else ())])
+            check_output(path, overwrite or _is_unfinished(path))
+        with resumable(out, workers):
+            for path, material in jobs.items():
+                with progress_bar() as show:
+                    written, agent = _learn_one(learner.varied(TerminalObserver(show)), material, path, overwrite)
+                fit = ", ".join(f"{name} {value:g}" for name, value in agent.file.origin.fit.items())
+                print(f"Wrote {written}. On its own log: {fit}")
+                if not each_driver:
+                    with_plugins = [word for plugin in plugins or () for word in ("--plugin", plugin)]
+                    suggest("see it in traffic", "run", "city", "--agent", written, *with_plugins)
 
 
-def _learn_one(
-    learner: "Learner", tracks: list["Track"], logs: list[Path], path: Path, out: Path, overwrite: bool
-) -> str:
+@contextlib.contextmanager
+def resumable(out: Path, workers: "Workers") -> Iterator[None]:
+    """When Ctrl-C or a failure of the workers stops the work, say how to go on with it."""
+    from ...learner.workers import WorkersError
+    from ..logs import log
+
+    advice = f"the same command with --out {out} goes on from here"
+    try:
+        yield
+    except WorkersError as error:
+        raise SafsimError(f"{error}; {advice}") from None
+    except KeyboardInterrupt:
+        workers.close()
+        log.info(f"stopped; {advice}")
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)  # an ordinary exit would wait for the kernels that threads are in
+
+
+def _learn_one(learner: "Learner", material: "Material", path: Path, overwrite: bool) -> tuple[Path, "Agent"]:
     from ...learner import Interrupted
     from ..logs import log
 
     try:
-        agent = learner.learn(tracks, logs, _checkpoint_of(path))
+        agent = learner.learn(material, _checkpoint_of(path))
     except Interrupted as interruption:
         # An agent that --overwrite would have replaced is worth more than an unfinished one.
         kept = path if not path.exists() or _is_unfinished(path) else numbered(path.stem, path.suffix, path.parent)
         interruption.agent.save(kept, overwrite=True)
-        log.info(f"saved the best so far in {kept}; the same command with --out {out} goes on from here")
-        sys.exit(INTERRUPTED)
+        log.info(f"saved the best so far in {kept}")
+        raise
     if path.exists() and not (overwrite or _is_unfinished(path)):  # it appeared while this one was learned
         path = numbered(path.stem, path.suffix, path.parent)
     agent.save(path, overwrite=True)
-    fit = ", ".join(f"{name} {value:g}" for name, value in agent.file.origin.fit.items())
-    return f"Wrote {path}. On its own log: {fit}"
+    return path, agent
 
 
 def _checkpoint_of(agent: Path) -> Path:
@@ -135,11 +168,11 @@ def _is_unfinished(path: Path) -> bool:
     return (agent := _agent_at(path)) is not None and UNFINISHED in agent.file.origin.settings
 
 
-def _is_done(learner: "Learner", path: Path, tracks: list["Track"], logs: list[Path]) -> bool:
+def _is_done(learner: "Learner", path: Path, material: "Material") -> bool:
     return (
         not _checkpoint_of(path).exists()
         and (agent := _agent_at(path)) is not None
-        and learner.has_made(agent, tracks, logs)
+        and learner.has_made(agent, material)
     )
 
 

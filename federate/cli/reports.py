@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ...protocol.files import numbered
-from .learning import Effort, HierarchyPath, Seed, Threads
+from .learning import ClusterAddress, ClusterKey, Effort, HierarchyPath, Seed, Threads, resumable
 from .terminal import NoBrowser, Overwrite, Plugins, progress_bar
 
 commands = typer.Typer()
@@ -39,6 +39,8 @@ def study(
     repeats: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="Learn each with this many seeds.")] = 1,
     effort: Effort = 1.0,
     threads: Threads = None,
+    cluster: ClusterAddress = None,
+    cluster_key: ClusterKey = None,
     hierarchy: HierarchyPath = None,
     plugins: Plugins = None,
     overwrite: Overwrite = False,
@@ -46,13 +48,18 @@ def study(
     """Learn every driver in a folder, compare the agents with calibrated IDM, and write a report with its tables."""
     from ...entities.plugins import load_plugins
     from ...learner.learning import Learner, Settings
-    from ...learner.study.run import run_study
+    from ...learner.workers import open_workers
     from ...protocol.documents import validate
+    from ..logs import log
     from .observer import TerminalObserver
 
     load_plugins(plugins or ())
     settings = validate(Settings, {"seed": seed, "effort": effort}, "options")
-    with progress_bar() as show:
-        learner = Learner(settings, hierarchy, threads, TerminalObserver(show))
-        report = run_study(folder, out or numbered("study"), learner, repeats, overwrite)
+    out = out or numbered("study")
+    workers = open_workers(threads, cluster, cluster_key, log.warning, processes=True)
+    with workers, resumable(out, workers), progress_bar() as show:
+        from ...learner.study.run import run_study  # slow, and meanwhile the processes start
+
+        learner = Learner(settings, hierarchy, workers, TerminalObserver(show))
+        report = run_study(folder, out, learner, repeats, overwrite)
     print(f"Wrote {report}")

@@ -6,8 +6,8 @@ import polars as pl
 
 from ...entities.describe import describe
 from ..report.page import Page
+from .measures import EVOLVED, IDM, POOLED
 from .subjects import Subject
-from .tables import EVOLVED, IDM, POOLED
 
 # Each section's file name, heading and introduction, in the page's order.
 _SECTIONS = (

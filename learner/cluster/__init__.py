@@ -1,0 +1,1 @@
+"""Runs the learner's jobs on a Dask cluster."""
