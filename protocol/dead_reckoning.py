@@ -7,7 +7,7 @@ import numpy as np
 from .angles import wrapped
 from .areas import CELL_M, Area
 from .jit import kernel, scalar
-from .records import ENTITY_STATE, REMOVED
+from .records import ENTITY_STATE, REMOVED, STEEPEST_RAD
 from .tables import find, pick, whole
 
 POSITION_THRESHOLD_M = 1.0  # these three are the usual DIS defaults
@@ -133,11 +133,16 @@ def _reckon(state: np.record, time: float) -> tuple[float, float, float, float, 
     return x, y, _wrap(state.heading + 2 * half_turn), state.speed + state.acceleration * moving, metres
 
 
+@scalar
+def _rise(state: np.record, metres: float) -> float:
+    return metres * math.tan(min(max(state.pitch, -STEEPEST_RAD), STEEPEST_RAD))
+
+
 @kernel
 def _extrapolate(states: np.ndarray, time: float) -> None:
     for state in states:
         state.x, state.y, state.heading, state.speed, metres = _reckon(state, time)
-        state.z += metres * math.sin(state.pitch)
+        state.z += _rise(state, metres)
         state.along += metres
         state.time = time
 
@@ -147,7 +152,7 @@ def _mark_due(heard: np.ndarray, states: np.ndarray, is_due: np.ndarray) -> None
     for row in range(len(states)):
         old, new = heard[row], states[row]
         x, y, heading, speed, metres = _reckon(old, new.time)
-        z = old.z + metres * old.pitch
+        z = old.z + _rise(old, metres)
         is_due[row] = (
             new.time - old.time >= HEARTBEAT_S
             or (new.x - x) ** 2 + (new.y - y) ** 2 + (new.z - z) ** 2 > POSITION_THRESHOLD_M**2

@@ -1,24 +1,35 @@
 """Reading and writing users' files without losing any."""
 
+import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from .errors import InputError
 
 
+@contextlib.contextmanager
+def file_errors(path: Path, done: Literal["read", "written"]) -> Iterator[None]:
+    """Within this, an error of the system says that the file cannot be read, or written."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(path, f"cannot be {done} ({error.strerror})") from None
+
+
 def read_text(path: Path, limit_bytes: int) -> str:
     """The text of a small UTF-8 file, with or without a byte-order mark."""
-    try:
+    with file_errors(path, "read"):
         if path.stat().st_size > limit_bytes:
             raise InputError(path, f"larger than the limit of {limit_bytes / 2**20:g} MiB")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})") from None
-    except UnicodeDecodeError as error:
-        raise InputError(path, "not UTF-8 text; save it as UTF-8", f"byte {error.start}") from None
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(path, "not UTF-8 text; save it as UTF-8", f"byte {error.start}") from None
 
 
 def numbered(stem: str, suffix: str = "", folder: Path = Path()) -> Path:
@@ -51,18 +62,23 @@ def check_output(path: Path, overwrite: bool) -> None:
         raise InputError(path, "its folder cannot be written to")
 
 
-def write_whole(path: Path, content: str | bytes | Iterable[str], overwrite: bool = False) -> None:
-    """Write a file so that a crash leaves the old content or the new, never part of either. It may come in parts."""
+def write_whole(
+    path: Path, content: str | bytes | Iterable[str], overwrite: bool = False, private: bool = False
+) -> None:
+    """Write a file so that a crash leaves the old content or the new, never part of either. It may come in parts.
+
+    A `private` one is at no moment readable by other users.
+    """
     check_output(path, overwrite)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    mode = 0o600 if private else 0o666
     try:
-        with partial.open("wb") as file:
-            for part in [content] if isinstance(content, str | bytes) else content:
-                file.write(part.encode() if isinstance(part, str) else part)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(path, f"cannot be written ({error.strerror})") from None
+        with file_errors(path, "written"):
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                for part in [content] if isinstance(content, str | bytes) else content:
+                    file.write(part.encode() if isinstance(part, str) else part)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -39,6 +39,7 @@ ENTITY_STATE = np.dtype(
         ("decided_by", "u1"),  # an index into DECIDERS
     ]
 )
+STEEPEST_RAD = 1.5  # a speed is measured on the map, so it says nothing of a vertical climb
 FORCES = ("other", "friendly", "opposing", "neutral")
 BRAKE_LIGHTS, LEFT_INDICATOR, RIGHT_INDICATOR = 1, 2, 4
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...protocol.areas import Area
 from ...protocol.counters import Counters
-from ...protocol.dead_reckoning import velocities
+from ...protocol.dead_reckoning import POSITION_THRESHOLD_M, velocities
 from ...protocol.observation import COLUMNS, LIGHT_STATES, SIGHT_M, STEP_S
 from ...protocol.records import (
     COLLISION,
@@ -33,7 +33,6 @@ from .world.arrays import KIND, LIGHT, NODE, SPARE_NODES, TALLY, VEHICLE, World
 from .world.atlas import build_atlas
 
 REAL_TIME_SETTLE_STEPS = 4  # a rival claim may take 0.3 s to arrive
-REAL_TIME_MARGIN_M = 1.0  # the dead-reckoning threshold
 LEAST_HEARING_M = 550.0  # a convoy waits for a follower from 500 m
 SPEEDING = 1.5  # times the highest limit: the fastest that anyone is taken to drive
 
@@ -73,7 +72,7 @@ class Vehicles:
             rearmost=np.full(len(network.lanes), NONE, np.int32),
             seed=scenario.seed,
             settle_steps=1 if lockstep else REAL_TIME_SETTLE_STEPS,
-            remote_margin=0.0 if lockstep else REAL_TIME_MARGIN_M,
+            remote_margin=0.0 if lockstep else POSITION_THRESHOLD_M,
         )
         self._make_room(1)
         self._extent = _extent(network)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -225,7 +226,7 @@ class Gateway(Federate):
         settings = self.settings
         sending = f"sending version {settings.version} to {self._network.destination}"
         sending += f" as site {settings.site}, application {settings.application}"
-        ways = [f"listening on {self._network.listening}"] * settings.receive + [sending] * settings.send
+        ways = compress([f"listening on {self._network.listening}", sending], [settings.receive, settings.send])
         return f"DIS exercise {settings.exercise}: {'; '.join(ways) or 'neither listening nor sending'}"
 
     def _warnings(self) -> list[str]:

@@ -1,7 +1,6 @@
 """The launcher's own key, the machines that it has invited, and the join files that it writes."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -9,8 +8,8 @@ import typer
 from pydantic import Field
 
 from ...protocol.documents import Model, from_json
-from ...protocol.errors import InputError, SafsimError
-from ...protocol.files import check_output, read_text
+from ...protocol.errors import SafsimError
+from ...protocol.files import read_text, write_whole
 from ...protocol.messages import Name
 from ...protocol.ports import STANDBY_PORT
 from ..transport.keys import KEY_FILE_BYTES, Address, Key, SecretKey, check_private, new_secret, public_of
@@ -37,7 +36,7 @@ class Keyring(Model):
         return from_json(cls, read_text(path, KEY_FILE_BYTES), path)
 
     def save(self) -> None:
-        _write_private(_keyring_path(), self.model_dump_json(indent=1))
+        write_whole(_keyring_path(), self.model_dump_json(indent=1), overwrite=True, private=True)
 
     def invite(self, name: str, public_key: str) -> Self:
         invited = {**self.invited, name: public_key}
@@ -69,21 +68,8 @@ def write_join_file(path: Path, name: str, address: Address, standby_port: int =
         f'launcher_key = "{address.keys.launcher_key}"',
         f'secret_key = "{address.keys.secret_key}"',
     )
-    _write_private(path, "\n".join(lines) + "\n")
+    write_whole(path, "\n".join(lines) + "\n", overwrite=True, private=True)
 
 
 def _keyring_path() -> Path:
     return home_folder() / "keys.json"
-
-
-def _write_private(path: Path, text: str) -> None:
-    """Whole or not at all, and at no moment readable by others: a temporary file is its owner's alone."""
-    check_output(path, overwrite=True)
-    try:
-        with tempfile.NamedTemporaryFile("wb", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        Path(file.name).replace(path)
-    except OSError as error:
-        raise InputError(path, f"cannot be written ({error.strerror})") from None

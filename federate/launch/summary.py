@@ -116,17 +116,15 @@ class Reports:
         ]
         lost = {*outcome["evicted"], *(self.roles.keys() - self.results.keys())} - {*rejoined}
         evicted = [name for name in expected if name in lost]
-        is_disturbed = any(
-            name in rejoined or faults[name]["missed"] for name, result in self.results.items() if "counters" in result
-        )
+        disturbed = (name for name in self.results if name in rejoined or faults[name]["missed"])
+        is_disturbed = any("counters" in self.results[name] for name in disturbed)
+        is_repeatable = not (evicted or is_disturbed or {*outcome["behind"]} & {*expected})
         states = ENTITIES.unpack(b"".join(result["states"] for result in simulators))
         return Summary(
             steps=outcome["steps"],
             stepping_seconds=outcome["stepping_seconds"],
             counters=sum((Counters(**result["counters"]) for result in simulators), Counters()).summary(),
-            state_digest=None
-            if evicted or is_disturbed or {*outcome["behind"]} & {*expected}
-            else state_digest(states),
+            state_digest=state_digest(states) if is_repeatable else None,
             stand_ins=stand_ins,
             recording=record,
             recordings=self.recordings,

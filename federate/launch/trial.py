@@ -25,9 +25,14 @@ class Trial(contextlib.ExitStack):
         assert rti.keys
         lowest, highest = rti.keys.inbox_ports
         rising = range(lowest, highest + 1)
-        opened = [bind_inbox(self._socket(), rti, rti.allowed, rising) for _ in range(max(count - 1, 1))][:1]
-        with contextlib.suppress(*[SafsimError] if count < 2 else []):  # one federate needs no second port
+        opened = [bind_inbox(self._socket(), rti, rti.allowed, rising)]
+        for _ in range(count - 2):
+            bind_inbox(self._socket(), rti, rti.allowed, rising)
+        try:
             opened.append(bind_inbox(self._socket(), rti, rti.allowed, rising[::-1]))
+        except SafsimError:
+            if count > 1:  # one federate needs no second port
+                raise
         return [(address, str(key)) for address, key in opened]
 
     def _socket(self) -> Socket:

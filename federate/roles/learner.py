@@ -41,8 +41,8 @@ class LiveLearner(Federate):
     obeys = (messages.Learn, messages.Fetch)
     skips_late_steps = True
 
-    def __init__(self, address: str, folder: Path, effort: float | None = None, name: str = "learner") -> None:
-        super().__init__(address, name)
+    def __init__(self, address: str, folder: Path, effort: float | None = None) -> None:
+        super().__init__(address, "learner")
         self._folder, self._effort = folder, effort
         self._driving = Driving()
         self._operators: dict[Seat, Operator] = {}  # the latest to sit down comes last

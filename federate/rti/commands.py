@@ -70,7 +70,8 @@ class Commands:
             del self._sent[answer.request]
             if order.best.unconcerned and not order.retried and isinstance(order.command, Remove | Route | Transfer):
                 order.retried, order.best = True, None  # its entity may have been between two owners
-                return self._waiting.append(order)
+                self._waiting.append(order)
+                return
             order.answer(order.best.model_copy(update={"request": order.command.request}))
 
     def forget(self, seat: Seat) -> None:
@@ -90,10 +91,12 @@ class Commands:
         }
         if isinstance(command, Transfer) and command.to is not None:
             if (taker := self._members.named(command.to)) not in order.unanswered:
-                return order.refuse(f"no federate named {command.to} can take an entity over")
+                order.refuse(f"no federate named {command.to} can take an entity over")
+                return
             order.unanswered.remove(taker)
         if not order.unanswered:
-            return order.refuse(_NOBODY.get(command.kind, f"no federate obeys {command.kind}"))
+            order.refuse(_NOBODY.get(command.kind, f"no federate obeys {command.kind}"))
+            return
         ticket = next(self._create_tickets if isinstance(command, Create) else self._tickets)
         self._sent[ticket] = order
         for seat in order.unanswered:

@@ -95,11 +95,13 @@ class Page:
             now = time.monotonic()
             allowance, counted_at = min(allowance + (now - counted_at) * rate_limit, BURST_S * rate_limit) - 1, now
             if allowance < 0:
-                return self._end(WSCloseCode.POLICY_VIOLATION)
+                self._end(WSCloseCode.POLICY_VIOLATION)
+                return
             try:
                 message = decode(frame.data if frame.type is WSMsgType.TEXT else "")
             except ValueError:
-                return self._end(WSCloseCode.UNSUPPORTED_DATA)
+                self._end(WSCloseCode.UNSUPPORTED_DATA)
+                return
             try:
                 hear(self, message)
             except (SafsimError, ValidationError) as refusal:

@@ -14,7 +14,6 @@ MOST_SLIP_RAD = 0.5  # real senders give angular velocities that would spin a tr
 
 _CREEP_M_S = 0.3
 _FASTEST_REVERSE_M_S = 8.0
-_STEEPEST_RAD = 1.5  # a speed is measured on the map, so it says nothing of a vertical climb
 
 
 def to_pdus(states: np.ndarray, frame: Frame, version: int = 7, exercise: int = 1) -> np.ndarray:
@@ -42,7 +41,7 @@ def appearance(states: np.ndarray) -> np.ndarray:
 def map_motion(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Velocity and acceleration in the map's axes. Brakes that hold a vehicle still do not push it backwards."""
     cos, sin = np.cos(states["heading"].astype(float)), np.sin(states["heading"].astype(float))
-    onward = np.stack([cos, sin, np.tan(states["pitch"].clip(-_STEEPEST_RAD, _STEEPEST_RAD))], axis=1)
+    onward = np.stack([cos, sin, np.tan(states["pitch"].clip(-records.STEEPEST_RAD, records.STEEPEST_RAD))], axis=1)
     left = np.stack([-sin, cos, np.zeros(len(states))], axis=1)
     speed = states["speed"][:, None]
     gain = np.where((speed == 0) & (states["acceleration"][:, None] < 0), 0, states["acceleration"][:, None])

@@ -21,6 +21,7 @@ from mcap.writer import MCAP0_MAGIC
 
 from ..classes import BUILT_IN, OBSERVATIONS, Batch, RecordClass
 from ..errors import InputError
+from ..files import file_errors
 from ..messages import Operator
 from ..observation import STEP_S
 from .gaps import Gap
@@ -166,12 +167,10 @@ class Recording:
     @contextlib.contextmanager
     def _reading(self) -> Iterator[IO[bytes]]:
         try:
-            with self.path.open("rb") as file:
+            with file_errors(self.path, "read"), self.path.open("rb") as file:
                 yield file
         except InputError:
             raise
-        except OSError as error:
-            raise InputError(self.path, f"cannot be read ({error.strerror})") from None
         except _DAMAGE:
             raise InputError(self.path, "the recording is damaged", f"after byte {self._position}") from None
 

@@ -17,7 +17,7 @@ from mcap.data_stream import RecordBuilder
 
 from ..classes import BUILT_IN, OBSERVATIONS, Batch
 from ..errors import InputError
-from ..files import check_output
+from ..files import check_output, file_errors
 from ..messages import Operator
 from ..observation import STEP_S
 from .gaps import Gap, Ledger
@@ -71,7 +71,7 @@ class RecordingWriter:
         self._closed = False
         continued = bool(exercise) and exercise_of(path) == exercise
         check_output(path, overwrite or continued)
-        with _blaming(path):
+        with file_errors(path, "written"):
             self._journal = Journal(path, overwrite or continued)
         self._summary = Summary()
         with self._writing():
@@ -199,16 +199,8 @@ class RecordingWriter:
         if self._closed:
             raise InputError(self.path, "is closed")
         try:
-            with _blaming(self.path):
+            with file_errors(self.path, "written"):
                 yield
         except BaseException:
             self._release()
             raise
-
-
-@contextlib.contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(path, f"cannot be written ({error.strerror})") from None

@@ -29,6 +29,16 @@ def test_a_braking_vehicle_stops_and_does_not_reverse():
     assert (moved["x"], moved["speed"]) == (10, 0)
 
 
+@pytest.mark.parametrize("grade", [0.1, -0.7, 2.0])
+def test_a_steady_climb_is_foreseen_by_receiver_and_sender_alike(grade):
+    def climbing(time):
+        return state(time=time, x=50 * time, z=50 * time * grade, speed=50, pitch=math.atan(grade))
+
+    assert extrapolate(climbing(0), 4.0)["z"] == pytest.approx(climbing(4)["z"], abs=0.01)
+    sender = Sender()
+    assert [step for step in range(41) if len(sender.due(climbing(step / 10)))] == [0]
+
+
 def test_a_predictable_entity_is_sent_only_at_heartbeats():
     sender = Sender()
     sent = [step for step in range(120) if len(sender.due(state(time=step / 10, x=step, speed=10)))]

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ....protocol.classes import Handover
+from ....protocol.dis.ids import OUTSIDE
 from ....protocol.documents import validate
 from ....protocol.errors import InputError, SafsimError
 from ....protocol.records import NONE, REMOVED
@@ -26,7 +27,6 @@ from .populations import REDRAW_STEPS, Gates, first_in_line
 from .regions import RegionalGarage
 
 HEARING_STEPS = 3  # for a fleet to be sent the traffic around a place that is new to it
-ID_LIMIT = 2**48  # the ids of DIS entities begin here
 LEAST_VEHICLES_A_THREAD = 1500  # fewer take less time than waking a thread does
 
 Job = Callable[[], None]
@@ -173,7 +173,7 @@ class Fleet(RegionalGarage):
         for group in np.unique(groups).tolist():
             slots = gone[groups == group]
             if 0 <= group < len(self._gates) and len(self._gates[group]):
-                papers["id"][slots] = (papers["id"][slots] + NEXT_IN_LINE) % ID_LIMIT
+                papers["id"][slots] = (papers["id"][slots] + NEXT_IN_LINE) % OUTSIDE  # where DIS's ids begin
                 papers["since"][slots] = self.steps
                 self._send_to_gates(slots, group)
             else:

@@ -1,6 +1,6 @@
 // The instructor's console: joins the map and the panels to the socket.
 
-import { attempt, byId, toast } from "/web/dom.js";
+import { attempt, byId, isPlainKey, toast } from "/web/dom.js";
 import { Socket } from "/web/socket.js";
 import { Exercise } from "./exercise.js";
 import { Colours } from "./map/colours.js";
@@ -35,7 +35,7 @@ byId("find").onkeydown = attempt((event) => {
 const KEYS = { " ": ["start", "freeze", "play"], i: ["inject"], f: ["follow"], b: ["bookmark"], 0: ["fit"] };
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  if (!isPlainKey(event)) return;
   if (event.key === "Escape") return map.placing.cancel() || exercise.select(null);
   if (event.target.matches(event.key === " " ? "input, select, button" : "input, select") || event.repeat) return;
   if (event.key === "c") return colours.toggle();

@@ -1,6 +1,6 @@
 // The station's page. The vehicle moves in the station's process: this sends the controls, and draws what comes back.
 
-import { attempt, byId, element, toast } from "/web/dom.js";
+import { attempt, byId, element, isDialogOpen, isPlainKey, toast } from "/web/dom.js";
 import { LearnPanel } from "/web/learn.js";
 import { Socket } from "/web/socket.js";
 import { Traffic } from "/web/traffic.js";
@@ -8,7 +8,6 @@ import { Card } from "./card.js";
 import * as hud from "./hud.js";
 import { Setup } from "./input/calibration.js";
 import { Controls } from "./input/controls.js";
-import { isForDriving } from "./input/keyboard.js";
 import { Minimap } from "./minimap.js";
 import { Line } from "./view/line.js";
 import { View } from "./view/view.js";
@@ -56,7 +55,7 @@ function sendControls() {
   const given = controls.read(seat().vehicle, world.own.states.speed?.[0] ?? 0);
   // A pause lasts until the pedals are up, or the foot that was on one would end it.
   isPausing &&= Boolean(given && (given.throttle || given.brake));
-  const cannotSee = document.hidden || performance.now() - drawnAt > BLIND_MS || document.querySelector("dialog[open]");
+  const cannotSee = document.hidden || performance.now() - drawnAt > BLIND_MS || isDialogOpen();
   if (cannotSee || !given || isPausing) socket.send("away");
   else socket.send("controls", given);
   hud.showControls(given ?? {});
@@ -141,7 +140,7 @@ for (const button of document.querySelectorAll("header button")) button.onclick 
 // A clicked button does not keep the focus, so that Space goes on braking.
 addEventListener("mousedown", (event) => event.target.closest("button, summary") && event.preventDefault());
 addEventListener("keydown", (event) => {
-  if (isForDriving(event) && !event.repeat) actions[SHORTCUTS[event.code]]?.();
+  if (isPlainKey(event) && !event.repeat) actions[SHORTCUTS[event.code]]?.();
 });
 addEventListener("visibilitychange", sendControls);
 addEventListener("gamepadconnected", () => {

@@ -1,6 +1,7 @@
 // The instruments and signs over the view.
 
-import { KMH, byId, clockText, element, setText } from "/web/dom.js";
+import { byId, element, setText } from "/web/dom.js";
+import { KMH, clockText } from "/web/numbers.js";
 
 const DIAL_DEGREES = 260;
 const TURN_SHOWN_WITHIN_M = 600;

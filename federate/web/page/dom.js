@@ -1,7 +1,5 @@
 // Building pages without markup, so that a name can only ever be text.
 
-export const KMH = 3.6; // for each m/s
-
 export const byId = (id) => document.getElementById(id);
 
 /** element("button.primary", { onclick, title }, "text", child): the properties may be left out. */
@@ -42,10 +40,7 @@ export function attempt(action) {
   };
 }
 
-/** Seconds as 4:05, or 1:04:05. */
-export function clockText(seconds) {
-  const whole = Math.max(Math.floor(seconds + 1e-6), 0);
-  const pad = (number) => String(number).padStart(2, "0");
-  const minutes = Math.floor(whole / 60) % 60;
-  return `${whole >= 3600 ? `${Math.floor(whole / 3600)}:${pad(minutes)}` : minutes}:${pad(whole % 60)}`;
-}
+export const isDialogOpen = () => Boolean(document.querySelector("dialog[open]"));
+
+/** Whether a key press is the page's own, and not the browser's or a dialog's. */
+export const isPlainKey = (event) => !(event.ctrlKey || event.metaKey || event.altKey || isDialogOpen());

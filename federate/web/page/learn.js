@@ -1,6 +1,7 @@
 // "Learn from this driver": progress, then the report, and an offer to inject. learning.py is the other end.
 
-import { attempt, clockText, element, setText, toast } from "./dom.js";
+import { attempt, element, setText, toast } from "./dom.js";
+import { clockText } from "./numbers.js";
 import { withToken } from "./socket.js";
 
 /** The numbers of the versions that can be fetched, newest first. */

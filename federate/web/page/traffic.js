@@ -1,10 +1,13 @@
 // The entities of the newest message, carried forward to each frame as protocol/dead_reckoning.py does.
 
+import { clamp } from "./numbers.js";
+
 export const SHAPES = ["car", "truck", "tracked", "person", "other"];
 export const [BRAKE_LIGHTS, LEFT_INDICATOR, RIGHT_INDICATOR] = [1, 2, 4];
 export const PARKED = 4;
 
 const LONGEST_GUESS_S = 1.5; // of real time without news, after which everything stands still
+const STEEPEST_RAD = 1.5;
 const BLEND_S = 0.15; // the time constant with which a correction fades
 const LARGEST_BLEND_M = 10; // a larger correction is a jump, as after a reset, and is shown as one
 
@@ -56,7 +59,7 @@ export class Traffic {
       const chord = Math.abs(halfTurn) > 1e-6 ? (metres * Math.sin(halfTurn)) / halfTurn : metres;
       this.x[row] = x[row] + chord * Math.cos(heading[row] + halfTurn) + unblended * errors[3 * row];
       this.y[row] = y[row] + chord * Math.sin(heading[row] + halfTurn) + unblended * errors[3 * row + 1];
-      this.z[row] = z[row] + metres * pitch[row];
+      this.z[row] = z[row] + metres * Math.tan(clamp(pitch[row], -STEEPEST_RAD, STEEPEST_RAD));
       this.heading[row] = heading[row] + 2 * halfTurn + unblended * errors[3 * row + 2];
     }
   }

@@ -1,5 +1,7 @@
 // Which part of the map is in view, and the gestures that change it.
 
+import { clamp } from "/web/numbers.js";
+
 const [LEAST_SCALE, MOST_SCALE] = [0.0005, 60]; // pixels a metre
 const DRAG_PX = 4; // a press that moves less is a click
 const FIT_MARGIN_PX = 60;
@@ -64,7 +66,7 @@ export class Camera {
   }
 
   moveTo(x, y, scale = this.scale) {
-    scale = Math.min(Math.max(scale, LEAST_SCALE), MOST_SCALE);
+    scale = clamp(scale, LEAST_SCALE, MOST_SCALE);
     this.moved ||= x !== this.x || y !== this.y || scale !== this.scale;
     [this.x, this.y, this.scale] = [x, y, scale];
   }

@@ -1,6 +1,7 @@
 // What colour each entity has, by its driver or by its context, and the legend that says so.
 
 import { byId, element, setText } from "/web/dom.js";
+import { byName } from "/web/numbers.js";
 import { OPERATORS, OUTSIDE, count } from "../exercise.js";
 
 export const MARK_COLOURS = {
@@ -93,7 +94,7 @@ export class Colours {
     }
     setText(byId("total"), count(total, "entity", "entities"));
     const rows = [...entries.values()]
-      .sort((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }))
+      .sort(byName)
       .map(({ name, colour, number }) =>
         element(
           "div.row",

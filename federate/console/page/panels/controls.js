@@ -1,6 +1,7 @@
 // The header: the exercise's state and clock, and start, freeze, reset and stop.
 
-import { attempt, byId, clockText, setText } from "/web/dom.js";
+import { attempt, byId, setText } from "/web/dom.js";
+import { clockText } from "/web/numbers.js";
 
 const ALLOWED = {
   start: ["frozen"],

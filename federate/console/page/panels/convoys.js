@@ -1,6 +1,7 @@
 // Orders for each convoy: halt, resume, a new speed, and a route clicked on the map.
 
-import { KMH, attempt, byId, element, toast } from "/web/dom.js";
+import { attempt, byId, element, toast } from "/web/dom.js";
+import { KMH } from "/web/numbers.js";
 import { count } from "../exercise.js";
 
 export function showConvoys(exercise, map) {

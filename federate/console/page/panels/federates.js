@@ -1,6 +1,7 @@
 // Each federate's health: its lag, its losses and its own words.
 
 import { byId, element, toast } from "/web/dom.js";
+import { byName } from "/web/numbers.js";
 import { count } from "../exercise.js";
 
 const LATE_S = 0.5;
@@ -12,7 +13,7 @@ export function showFederates(exercise) {
     const lost = new Set(evicted.filter((name) => !federates.some((each) => each.name === name)));
     for (const name of lost) if (known && !known.has(name)) toast(`${name} fell silent, and was evicted.`, "error");
     known = lost;
-    const sorted = [...federates].sort((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }));
+    const sorted = [...federates].sort(byName);
     const rows = [
       ...[...lost].map((name) => ({ name, tone: "bad", figures: "lost", details: [] })),
       ...sorted.map(rowOf),

@@ -1,6 +1,7 @@
 // The selected entity: who drives it, its speed, its context and the rule that is firing, and what can be done to it.
 
-import { KMH, attempt, byId, element, setText, toast } from "/web/dom.js";
+import { attempt, byId, element, setText, toast } from "/web/dom.js";
+import { KMH } from "/web/numbers.js";
 import { OPERATORS, OUTSIDE } from "../exercise.js";
 import { dot } from "../map/colours.js";
 import { routeConvoy } from "./convoys.js";

@@ -1,6 +1,7 @@
 // The timeline and the list of events, bookmarks, and the controls of a replay.
 
-import { attempt, byId, clockText, element, setText, toast } from "/web/dom.js";
+import { attempt, byId, element, setText, toast } from "/web/dom.js";
+import { clamp, clockText } from "/web/numbers.js";
 import { MARK_COLOURS, dot } from "../map/colours.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16, 64];
@@ -17,7 +18,7 @@ export function showTimeline(exercise, map) {
   let span = [0, 1]; // s
   let isScrubbing = false;
   let shownSpeed = 1;
-  const shareOf = (time) => Math.min(Math.max((time - span[0]) / Math.max(span[1] - span[0], 1e-6), 0), 1);
+  const shareOf = (time) => clamp((time - span[0]) / Math.max(span[1] - span[0], 1e-6), 0, 1);
   const placed = (node, time) => {
     node.style.left = `${100 * shareOf(time)}%`;
     return node;

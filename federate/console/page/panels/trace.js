@@ -1,6 +1,6 @@
 // The selected entity's speed over the last minute, in the colours of its contexts.
 
-import { KMH } from "/web/dom.js";
+import { KMH } from "/web/numbers.js";
 
 const SPAN_S = 60;
 const GAP_S = 20; // samples further apart than this are not joined

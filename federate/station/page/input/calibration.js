@@ -1,6 +1,7 @@
 // Finds which axis is which, which way it runs, and how much it trembles at rest, by watching the driver move each.
 
 import { attempt, element, setText } from "/web/dom.js";
+import { clamp } from "/web/numbers.js";
 import { CONTROLS, readings, shareOf, valueOf } from "./pads.js";
 
 const WATCH_MS = 16;
@@ -128,7 +129,7 @@ export class Setup {
       const { tremble, reach, ...travel } = furthest;
       const isStick =
         travel.source === "axes" && pads.some((pad) => pad.device === travel.device && pad.mapping === "standard");
-      const dead = Math.min(Math.max((1.5 * tremble) / reach, isStick ? STICK_DEAD : LEAST_DEAD[control]), 0.5);
+      const dead = clamp((1.5 * tremble) / reach, isStick ? STICK_DEAD : LEAST_DEAD[control], 0.5);
       if ((valueOf(pads, travel) - travel.rest) / (travel.full - travel.rest) < RETURNED) return { ...travel, dead };
     }
   }

@@ -1,5 +1,8 @@
 // Keys as pedals and a wheel. They move at a finite rate, so that how long one is held says how much is wanted.
 
+import { isPlainKey } from "/web/dom.js";
+import { clamp } from "/web/numbers.js";
+
 const KEYS = {
   ArrowUp: "throttle",
   KeyW: "throttle",
@@ -19,10 +22,6 @@ const RAMPS = {
   right: { bite: 0.03, press: 1.1, release: 3.5 },
 };
 
-export function isForDriving(event) {
-  return !(event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"));
-}
-
 export class Keyboard {
   name = "keyboard";
   isElsewhere = false; // another window has it
@@ -33,8 +32,8 @@ export class Keyboard {
   constructor(onPress) {
     addEventListener("keydown", (event) => {
       const control = KEYS[event.code];
-      if (!control || !isForDriving(event) || (event.code === "Space" && event.target.matches("button, summary")))
-        return;
+      const isForButton = event.code === "Space" && event.target.matches("button, summary");
+      if (!control || !isPlainKey(event) || isForButton) return;
       event.preventDefault();
       this.isElsewhere = false;
       if (event.repeat) return; // or a key that is held through a pause would end it
@@ -76,7 +75,7 @@ export class Keyboard {
     if (pressed.has("brake")) pressed.delete("throttle");
     for (const [control, { press, release }] of Object.entries(RAMPS)) {
       const moved = this.#travel[control] + seconds * (pressed.has(control) ? press : -release);
-      this.#travel[control] = Math.min(Math.max(moved, 0), 1);
+      this.#travel[control] = clamp(moved, 0, 1);
     }
     this.#movedAt = now;
   }

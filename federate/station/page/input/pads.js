@@ -1,5 +1,7 @@
 // Gamepads, wheels and pedals, through the Gamepad API. calibrations.py describes a calibration.
 
+import { clamp } from "/web/numbers.js";
+
 export const CONTROLS = ["left", "right", "throttle", "brake"];
 
 /** Every axis and button of every device, as it is now. */
@@ -17,7 +19,7 @@ export const valueOf = (pads, { device, source, index }) => pads.find((pad) => p
 
 /** How far a control is along its travel, from 0 to 1. */
 export function shareOf(value, { rest, full, dead }) {
-  return Math.min(Math.max(((value - rest) / (full - rest) - dead) / (1 - dead), 0), 1) || 0;
+  return clamp(((value - rest) / (full - rest) - dead) / (1 - dead), 0, 1) || 0;
 }
 
 /** The left stick and the triggers. */

@@ -1,5 +1,7 @@
 // A polyline, measured in metres along it and to its left.
 
+import { clamp } from "/web/numbers.js";
+
 export class Line {
   #points;
   #along = [0];
@@ -20,7 +22,7 @@ export class Line {
 
   #centre(distance) {
     const [along, points] = [this.#along, this.#points];
-    const within = Math.min(Math.max(distance, 0), this.length);
+    const within = clamp(distance, 0, this.length);
     let [low, high] = [0, along.length - 1];
     while (high - low > 1) {
       const middle = (low + high) >> 1;

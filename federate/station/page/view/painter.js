@@ -8,7 +8,7 @@ export const SUN = [-0.42, -0.55, 0.72];
 
 const [NEAR_M, FAR_M] = [0.3, 3000];
 const INSTANCE_FLOATS = 12;
-const WHITE = [1, 1, 1];
+const [WHITE, UNSCALED] = [[1, 1, 1], [1, 1, 1]];
 
 const VERTEX_SHADER = `#version 300 es
 layout(location = 0) in vec3 position;
@@ -80,7 +80,7 @@ class Model {
     gl.vertexAttribDivisor(location, divisor);
   }
 
-  add([x, y, z], { heading = 0, pitch = 0, scale = WHITE, paint = WHITE, lights = 0 } = {}) {
+  add([x, y, z], { heading = 0, pitch = 0, scale = UNSCALED, paint = WHITE, lights = 0 } = {}) {
     const eye = this.#painter.eye; // taken off here, in double precision, so that nothing trembles far from the origin
     this.#instances.push(x - eye[0], y - eye[1], z - eye[2], heading, ...scale, pitch, ...paint, lights);
     return this;

@@ -1,5 +1,6 @@
 // The map in tiles, each of which is built when the driver comes near and dropped when they have left.
 
+import { clamp } from "/web/numbers.js";
 import { Line } from "./line.js";
 import { Mesh } from "./mesh.js";
 import { RANGE_M } from "./painter.js";
@@ -110,11 +111,9 @@ class NearbyRoads {
       const east = to[0] - from[0];
       const north = to[1] - from[1];
       const onward = ((x - from[0]) * east + (y - from[1]) * north) / (east * east + north * north || 1);
-      const share = Math.min(Math.max(onward, 0), 1);
-      least = Math.min(
-        least,
-        Math.sqrt((x - from[0] - share * east) ** 2 + (y - from[1] - share * north) ** 2) - halfWidth,
-      );
+      const share = clamp(onward, 0, 1);
+      const apart = Math.sqrt((x - from[0] - share * east) ** 2 + (y - from[1] - share * north) ** 2);
+      least = Math.min(least, apart - halfWidth);
     }
     return least;
   }

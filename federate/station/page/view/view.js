@@ -1,5 +1,6 @@
 // The picture: from the driver's seat, or from behind the vehicle.
 
+import { clamp } from "/web/numbers.js";
 import { BRAKE_LIGHTS, SHAPES } from "/web/traffic.js";
 import { rgb } from "./mesh.js";
 import { CHEVRON, COCKPIT, SIGNAL_HEAD, VEHICLES } from "./models.js";
@@ -79,7 +80,7 @@ export class View {
       own.y[0] + ahead * sin + left * cos,
       own.z[0] + up + ahead * pitch[0],
     ];
-    const spread = Math.min(Math.max(0.43 * (innerWidth / innerHeight), 0.65), 1.2);
+    const spread = clamp(0.43 * (innerWidth / innerHeight), 0.65, 1.2);
     if (this.chasing)
       return { eye: from(-5.5 - 1.3 * length[0], 0, 1.3 + 0.4 * length[0]), heading, pitch: pitch[0] - 0.14, spread };
     const [ahead, aside, up] = VEHICLES[SHAPES[shape[0]]].eye;
@@ -115,7 +116,8 @@ export class View {
     const [east, north] = [place[0] - this.#painter.eye[0], place[1] - this.#painter.eye[1]];
     const ahead = east * Math.cos(heading) + north * Math.sin(heading);
     const facesDriver = ahead > 0.7 * Math.hypot(east, north);
-    const size = overhead ? (facesDriver ? Math.min(Math.max(ahead / TRUE_SIZE_WITHIN_M, 1), LARGEST_SIGNAL) : 1) : 0.7;
+    const enlarged = facesDriver ? clamp(ahead / TRUE_SIZE_WITHIN_M, 1, LARGEST_SIGNAL) : 1;
+    const size = overhead ? enlarged : 0.7;
     this.#models.signal.add(place, {
       heading,
       scale: [size, size, size],
