@@ -1,4 +1,4 @@
-"""Two ways to run `safsim`. Each checks that the command ends as expected, and with no traceback."""
+"""Running `safsim`, with a check that it ends as expected and with no traceback, and finding its processes."""
 
 import contextlib
 import io
@@ -33,6 +33,19 @@ def in_this_process(*arguments, fails=False, cwd="."):
         print(status, file=err)
         status = 1
     return _checked(subprocess.CompletedProcess(command, status, out.getvalue(), err.getvalue()), fails)
+
+
+def is_running(pid):
+    """On Linux, as is `roles_of`."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def roles_of(launcher):
+    """The role of each of its processes by their ids, in the order of their starting."""
+    children = map(int, Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split())
+    return {pid: Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2] for pid in children if is_running(pid)}
 
 
 def _checked(result, fails):

@@ -15,33 +15,33 @@ from xdist.scheduler import LoadFileScheduling
 
 MOST_CORES = 6  # with more, the longest file would set the time
 BACKGROUND_WORKER = "gw0"
-# Files begin in this order, which puts the long ones first.
+# Tests begin in this order, which puts long ones first. Those in each file share a worker, and so their fixtures.
 LIVE = ("tests/federate/pages/", "tests/federate/machines/", "tests/federate/test_role_failures.py", "tests/federate/")
-COMPUTING = ("tests/federate/test_learning_commands.py",)
-
-
-def is_live(file):
-    return file.startswith(LIVE) and not file.startswith(COMPUTING)
+COMPUTING = ("tests/federate/test_learning_commands.py", "tests/learner/test_study_drives.py", "tests/")
+TOO_LONG_FOR_ONE_WORKER = ("test_station.py", "test_role_failures.py", "test_learning_commands.py")
 
 
 class TwoLanes(LoadFileScheduling):
-    """The background worker takes only files that compute. The others take those once no live one is left."""
+    """The background worker takes only what computes, from the last on. The others take all, from the first on."""
+
+    def _split_scope(self, nodeid):
+        file = super()._split_scope(nodeid)
+        return nodeid if file.endswith(TOO_LONG_FOR_ONE_WORKER) else file
 
     def _assign_work_unit(self, node):
-        files = list(self.workqueue)
+        units = sorted(self.workqueue, key=_turn)
         if node.gateway.id == BACKGROUND_WORKER and len(self.nodes) > 1:
-            files = [file for file in files if not is_live(file)]
-        if files:
-            self.workqueue.move_to_end(min(files, key=_turn), last=False)
+            units = [unit for unit in reversed(units) if _turn(unit) >= len(LIVE)]
+        if units:
+            self.workqueue.move_to_end(units[0], last=False)
             super()._assign_work_unit(node)
         else:
             node.shutdown()
 
 
-def _turn(file):
-    if is_live(file):
-        return next(turn for turn, start in enumerate(LIVE) if file.startswith(start))
-    return len(LIVE) + (not file.startswith(COMPUTING))
+def _turn(unit):
+    order = (*LIVE, *COMPUTING)
+    return order.index(max(filter(unit.startswith, order), key=len, default=order[-1]))
 
 
 def pytest_xdist_auto_num_workers(config):

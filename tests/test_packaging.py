@@ -26,7 +26,7 @@ def test_help_loads_no_heavy_library():
         import sys
         from safsim.federate.cli.main import app
         app(["--help"], standalone_mode=False)
-        print(sorted({"numpy", "numba", "zmq", "polars", "pydantic", "matplotlib"} & set(sys.modules)))
+        print(sorted({"numpy", "numba", "zmq", "polars", "pydantic", "matplotlib", "structlog"} & set(sys.modules)))
     """
     output = subprocess.check_output([sys.executable, "-P", "-c", textwrap.dedent(script)], text=True)
     assert "demo" in output and output.endswith("[]\n")

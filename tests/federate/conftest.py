@@ -1,15 +1,15 @@
 import contextlib
 import re
 import signal
-import socket
 import subprocess
 import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
+from commands import SAFSIM
+from ports import free_port
 from safsim.federate import Federate, Rti
 
 WAIT_S = 60
@@ -69,15 +69,14 @@ def federation():
 
 @pytest.fixture
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"tcp://127.0.0.1:{server.getsockname()[1]}"
+    return f"tcp://127.0.0.1:{free_port()}"
 
 
 class Command:
     """The installed command, running in the background."""
 
     def __init__(self, arguments, **options):
-        command = [Path(sys.executable).with_name("safsim"), *map(str, arguments)]
+        command = [SAFSIM, *map(str, arguments)]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
         self.stderr, self._ended, self._news = "", False, threading.Condition()
         self._reader = threading.Thread(target=self._read, daemon=True)

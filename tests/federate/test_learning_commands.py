@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import SAFSIM
 from safsim.entities import load_agent
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -31,18 +32,16 @@ def short_log(training_log, tmp_path_factory):
     return path
 
 
-def test_show_prints_every_context_with_units_and_says_who_drove(safsim, learned_path, tmp_path):
-    text = safsim("show", learned_path, "--python", tmp_path / "driver.py").stdout
+def test_show_prints_every_context_with_units_and_says_who_drove(cli, learned_path, tmp_path):
+    text = cli("show", learned_path, "--python", tmp_path / "driver.py").stdout
     assert all(name in text for name in load_agent(learned_path).context_names)
     assert "simulated driver stand-in (scripted stand-in)" in text and "acceleration [m/s²] =" in text
     assert len(text.splitlines()) <= 66
     assert "class Agent" in (tmp_path / "driver.py").read_text(encoding="utf-8")
 
 
-def test_evaluate_prints_one_object_and_writes_one_unbroken_drive(safsim, learned_path, training_log, tmp_path):
-    figures = json.loads(
-        safsim("evaluate", learned_path, training_log, "--json", "--trace", tmp_path / "own.csv").stdout
-    )
+def test_evaluate_prints_one_object_and_writes_one_unbroken_drive(cli, learned_path, training_log, tmp_path):
+    figures = json.loads(cli("evaluate", learned_path, training_log, "--json", "--trace", tmp_path / "own.csv").stdout)
     assert figures["speed_rms_kmh"] == pytest.approx(
         load_agent(learned_path).file.origin.fit["speed_rms_kmh"], abs=0.02
     )
@@ -53,58 +52,45 @@ def test_evaluate_prints_one_object_and_writes_one_unbroken_drive(safsim, learne
     assert np.hypot(x[-1] - float(logged[-1]["x"]), y[-1] - float(logged[-1]["y"])) < 30
 
 
-def test_convert_rebuilds_every_vehicle_of_a_real_time_recording(safsim, tmp_path):
-    safsim("run", "city", "--vehicles", 5, "--duration", 3, "--record", tmp_path / "live.mcap", "--no-browser")
-    safsim("convert", tmp_path / "live.mcap", tmp_path / "live.csv")
-    rows = rows_of(tmp_path / "live.csv")
-    assert len({row["driver"] for row in rows}) == 5
-    for driver in {row["driver"] for row in rows}:
-        t = [float(row["t"]) for row in rows if row["driver"] == driver and row["x"] and row["speed"]]
-        assert t == pytest.approx(np.arange(len(rows) // 5) / 10) and t[-1] > 1
-    assert "no operator drove in it" in safsim("learn", tmp_path / "live.mcap", fails=True, cwd=tmp_path).stderr
-
-
-def test_nothing_is_overwritten_and_default_names_are_numbered(safsim, short_log, tmp_path):
+def test_nothing_is_overwritten_and_default_names_are_numbered(cli, short_log, tmp_path):
     (tmp_path / "agent-001.json").write_text("mine")
     for command in (("learn", short_log, "--out"), ("convert", short_log)):
-        assert "already exists" in safsim(*command, tmp_path / "agent-001.json", fails=True).stderr
-    assert "is also an input" in safsim("convert", short_log, short_log, "--overwrite", fails=True).stderr
-    safsim("learn", short_log, "--model", "idm", cwd=tmp_path)
+        assert "already exists" in cli(*command, tmp_path / "agent-001.json", fails=True).stderr
+    assert "is also an input" in cli("convert", short_log, short_log, "--overwrite", fails=True).stderr
+    cli("learn", short_log, "--model", "idm", cwd=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["agent-001.json", "agent-002.json"]
     assert (tmp_path / "agent-001.json").read_text() == "mine"
 
 
-def test_several_drivers_are_chosen_from_or_each_learned(safsim, short_log, tmp_path):
+def test_several_drivers_are_chosen_from_or_each_learned(cli, short_log, tmp_path):
     other = tmp_path / "other.csv"
     other.write_text(short_log.read_text().replace("stand-in (scripted", "../copy (scripted"))
-    assert "has 2 drivers" in safsim("learn", short_log, other, fails=True, cwd=tmp_path).stderr
-    safsim("learn", short_log, other, "--each-driver", "--model", "idm", "--out", tmp_path / "all")
+    assert "has 2 drivers" in cli("learn", short_log, other, fails=True, cwd=tmp_path).stderr
+    cli("learn", short_log, other, "--each-driver", "--model", "idm", "--out", tmp_path / "all")
     names = sorted(path.name for path in (tmp_path / "all").iterdir())
     assert names == ["copy-scripted-stand-in.json", "stand-in-scripted-stand-in.json"]
     # As if the run had been killed during the second driver.
     first, second = (tmp_path / "all" / name for name in reversed(names))
     second.rename(second.with_name(second.name + ".checkpoint"))
-    resumed = safsim("learn", short_log, other, "--each-driver", "--model", "idm", "--out", tmp_path / "all").stdout
+    resumed = cli("learn", short_log, other, "--each-driver", "--model", "idm", "--out", tmp_path / "all").stdout
     assert str(second) in resumed and str(first) not in resumed
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
-def test_a_run_survives_ctrl_c_and_a_kill_and_ends_as_an_unbroken_one(safsim, short_log, tmp_path):
+def test_a_run_survives_ctrl_c_and_a_kill_and_ends_as_an_unbroken_one(cli, short_log, tmp_path):
     options = ["--effort", "0.15", "--islands", "2"]
     out, checkpoint = tmp_path / "agent.json", tmp_path / "agent.json.checkpoint"
     for stop, after_stages, status in ((signal.SIGINT, 1, 130), (signal.SIGKILL, 4, -9)):
-        with subprocess.Popen(
-            [Path(sys.executable).with_name("safsim"), "learn", short_log, "--out", out, *options]
-        ) as run:
+        with subprocess.Popen([SAFSIM, "learn", short_log, "--out", out, *options]) as run:
             while run.poll() is None and not (
                 checkpoint.exists() and json.loads(checkpoint.read_text())["done"] >= after_stages
             ):
-                time.sleep(0.005)
+                time.sleep(0.01)
             run.send_signal(stop)
         assert run.returncode == status
         assert "best so far" in load_agent(out).file.origin.notes[-1]
-    safsim("learn", short_log, "--out", out, *options)
-    safsim("learn", short_log, "--out", tmp_path / "unbroken.json", *options)
+    cli("learn", short_log, "--out", out, *options)
+    cli("learn", short_log, "--out", tmp_path / "unbroken.json", *options)
     assert out.read_bytes() == (tmp_path / "unbroken.json").read_bytes() and not checkpoint.exists()
 
 
@@ -172,7 +158,7 @@ def test_the_demo_writes_a_recording_an_agent_and_a_self_contained_report(safsim
     assert "already exists" in safsim("demo", "--no-browser", "--out", out, fails=True).stderr
 
 
-def test_a_study_reports_every_table_and_lists_a_bad_driver(safsim, training_log, tmp_path):
+def test_a_study_reports_every_table_and_lists_a_bad_driver(cli, training_log, tmp_path):
     header, *rows = training_log.read_text().splitlines(keepends=True)
     for name, training, validation in (("A", rows[:4000], rows[4000:6000]), ("=B&b", rows[4000:8000], rows[:2000])):
         (folder := tmp_path / "drivers" / name).mkdir(parents=True)
@@ -182,7 +168,7 @@ def test_a_study_reports_every_table_and_lists_a_bad_driver(safsim, training_log
     for part in ("training", "validation"):
         (tmp_path / "drivers" / "C" / f"{part}.csv").write_text("t,speed\n0,slow\n")
     out = tmp_path / "out"
-    safsim("study", tmp_path / "drivers", "--out", out, "--effort", 0.04, "--repeats", 2, "--seed", 3)
+    cli("study", tmp_path / "drivers", "--out", out, "--effort", 0.04, "--repeats", 2, "--seed", 3)
 
     page = (out / "report.html").read_text(encoding="utf-8")
     assert all(f"Table {number}." in page for number in ("I", "II", "III", "IV", "V"))

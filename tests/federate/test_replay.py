@@ -189,22 +189,22 @@ def test_an_agent_stops_behind_a_recorded_vehicle(tmp_path):
     assert one["length"] < np.hypot(one["x"] - other["x"], one["y"] - other["y"]) < 50
 
 
-def test_the_command_plays_in_an_exercise_of_its_own_and_sends_to_dis(safsim, drive, tmp_path):
+def test_the_command_plays_in_an_exercise_of_its_own_and_sends_to_dis(cli, drive, tmp_path):
     with socket.socket(type=socket.SOCK_DGRAM) as peer, ThreadPoolExecutor() as pool:
         peer.bind(("127.0.0.1", 0))
         peer.settimeout(400)
         datagram = pool.submit(peer.recv, 2000)
         dis = "--dis-exercise", 9, "--dis-port", peer.getsockname()[1]
-        result = safsim("replay", drive, "--speed", 50, *dis, "--record", "again.mcap", "--no-browser", cwd=tmp_path)
+        result = cli("replay", drive, "--speed", 50, *dis, "--record", "again.mcap", "--no-browser", cwd=tmp_path)
         assert codec.split(codec.pack([datagram.result()])).decode(STATE)["exercise"].tolist() == [9]
     assert "http://127.0.0.1" in result.stderr
     states = np.concatenate([each.records for each in Recording(tmp_path / "again.mcap").batches(ENTITIES.name)])
     assert states["x"].max() > 950 and states["flags"][-1] & REMOVED
 
 
-def test_the_command_plays_a_capture_into_a_running_exercise(federation, safsim, shared):
+def test_the_command_plays_a_capture_into_a_running_exercise(federation, cli, shared):
     (capture,) = shared.glob("data/dis/**/vrforces-v7-patrol.pcap")
-    refused = safsim("replay", capture, "--from", 9999, "--no-browser", fails=True)
+    refused = cli("replay", capture, "--from", 9999, "--no-browser", fails=True)
     assert "vrforces-v7-patrol.pcap: has nothing between the times" in refused.stderr
 
     origin = dict(zip(("latitude", "longitude", "height"), Playback(capture).origin, strict=True))
@@ -214,5 +214,5 @@ def test_the_command_plays_a_capture_into_a_running_exercise(federation, safsim,
     federation.start(
         federation.federate("watcher", subscribes=[ENTITIES], step=lambda self: xs.extend(self.objects(ENTITIES)["x"]))
     )
-    assert "Played" in safsim("replay", capture, "--join", address, "--speed", 40).stdout
+    assert "Played" in cli("replay", capture, "--join", address, "--speed", 40).stdout
     assert 50 < np.ptp(xs) < 5000

@@ -7,9 +7,10 @@ import signal
 import socket
 import sys
 import time
-from pathlib import Path
 
 import pytest
+from commands import is_running, roles_of
+from ports import free_port
 from safsim.federate import Federate
 from safsim.protocol import messages
 from safsim.protocol.errors import SafsimError
@@ -24,17 +25,9 @@ both_times = pytest.mark.parametrize("lockstep", [True, False])
 both_fates = pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"])
 
 
-def is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    return False
-
-
 class Run:
     def __init__(self, start, folder, lockstep):
-        with socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.bind(("127.0.0.1", 0))
-            dis = "" if lockstep else f"dis = {{ port = {probe.getsockname()[1]}, send = false }}"
+        dis = "" if lockstep else f"dis = {{ port = {free_port(socket.SOCK_DGRAM)}, send = false }}"
         (folder / "a.toml").write_text(f"""
             duration = 100_000
             map.grid = {{}}
@@ -47,29 +40,22 @@ class Run:
         self.command = start("run", "a.toml", *options, *["--lockstep"] * lockstep)
         self.until(lambda health: health.step > 15 and sum(not each.ready for each in health.federates) == 1, 400)
         until(self.has_observations_on_disk)  # any that a killed sender still holds die with it
-        self.pids = set(self.processes())
+        self.pids = set(roles_of(self.command.process))
 
     def has_observations_on_disk(self):
         with contextlib.suppress(SafsimError):
             return len(Recording(self.recording).observations()) > 10
 
-    def processes(self):
-        """The role of each, in the order of their starting."""
-        launcher = self.command.process.pid
-        children = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
-        return {
-            int(pid): Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2] for pid in children if is_running(pid)
-        }
-
     def strike(self, role, fate):
-        os.kill(next(pid for pid, each in self.processes().items() if each == role), getattr(signal, fate))
+        pid = next(pid for pid, each in roles_of(self.command.process).items() if each == role)
+        os.kill(pid, getattr(signal, fate))
 
     def until(self, condition, seconds=60):
         with Federate(self.command.address, "probe") as probe:
             return until(lambda: condition(health := probe.ask(messages.Status()).health) and health, seconds)
 
     def stop(self):
-        self.pids |= set(self.processes())
+        self.pids |= set(roles_of(self.command.process))
         began = time.monotonic()
         ended = self.command.interrupt()
         assert time.monotonic() - began < ENDED_S
@@ -108,7 +94,8 @@ def test_without_the_rti_every_process_ends_with_its_data_on_disk(start, tmp_pat
     run = Run(start, tmp_path, lockstep)
     run.strike("rti", fate)
     if fate == "SIGKILL":
-        assert "rti ended unexpectedly" in run.command.wait().stderr
+        last_line = run.command.wait().stderr.splitlines()[-1]
+        assert last_line == "safsim: the process rti ended unexpectedly (killed by signal 9)"
         assert not any(map(is_running, run.pids))
     else:
         with pytest.raises(SafsimError, match="no RTI answered"), Federate(run.command.address, "late", patience_s=1):

@@ -1,6 +1,7 @@
 """Whole exercises, as `safsim run` starts them."""
 
 import contextlib
+import csv
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import SAFSIM, is_running, roles_of
 from safsim.entities import doctrine_agent
 from safsim.entities.traffic import Exercise
 from safsim.entities.traffic.forces.fleet import HEARING_STEPS
@@ -23,30 +25,29 @@ from safsim.protocol.records import PARKED, state_digest
 from safsim.scenarios import Scenario, load_scenario
 from waiting import until
 
-SAFSIM = [sys.executable, "-P", "-c", "from safsim.federate.cli.main import main; main()"]
 DOCS = Path(__file__).parents[2] / "docs"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
-
-
-def safsim(*arguments, cwd=None):
-    return subprocess.run([*SAFSIM, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False)
 
 
 def examples(page):
     return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
-def is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    return False
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """A file that lists the addresses for which a browser was opened."""
+    (opener := tmp_path / "opener").write_text(f'#!/bin/sh\necho "$1" >> {tmp_path}/opened\n')
+    opener.chmod(0o755)
+    monkeypatch.setenv("BROWSER", str(opener))
+    return tmp_path / "opened"
 
 
 @pytest.fixture
-def under_way(tmp_path):
+def under_way(tmp_path, opened):
     """A real-time exercise that has observations on disk, and its processes' ids by role."""
-    path = tmp_path / "a.mcap"
-    command = [*SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json", "--no-browser"]
+    (tmp_path / "drives").mkdir()
+    path = tmp_path / "drives" / "a.mcap"
+    command = [SAFSIM, "run", "road-march", "--duration", "600", "--record", path, "--json", "--no-browser"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
     def has_recorded():
@@ -57,11 +58,10 @@ def under_way(tmp_path):
     with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
         try:
             until(has_recorded)
-            children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
-            roles = {Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]: int(pid) for pid in children}
+            roles = {role: pid for pid, role in roles_of(launcher).items()}
             assert set(roles) == {"rti", "saf", "station", "recorder", "console", "learner"}
             yield launcher, roles, path
-            assert not any(map(is_running, roles.values()))
+            assert not any(map(is_running, roles.values())) and not opened.exists()
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(launcher.pid, signal.SIGKILL)
@@ -74,15 +74,21 @@ def assert_whole(path):
     assert [file.name for file in path.parent.iterdir()] == [path.name]
 
 
-def test_the_digest_follows_the_seed_and_not_the_number_of_processes():
-    def run(seed, federates):
-        options = ["--vehicles", 60, "--duration", 30, "--seed", seed, "--federates", federates]
+def test_the_digest_follows_the_seed_and_not_the_number_of_processes(safsim):
+    def run(federates):
+        options = ["--vehicles", 60, "--duration", 30, "--seed", 5, "--federates", federates]
         done = safsim("run", "city", "--lockstep", "--no-browser", "--json", *options)
-        assert done.returncode == 0 and len(done.stderr.splitlines()) == 1, done.stderr
+        assert len(done.stderr.splitlines()) == 1, done.stderr
         return json.loads(done.stdout)
 
-    one, three, other = run(5, 1), run(5, 3), run(6, 1)
-    assert one["state_digest"] == three["state_digest"] != other["state_digest"]
+    def digest_without_a_federation(seed):
+        exercise = Exercise(load_scenario("city", vehicles=60, duration=30, seed=seed))
+        while not exercise.finished:
+            exercise.step()
+        return state_digest(exercise.states)
+
+    one, three = run(1), run(3)
+    assert one["state_digest"] == digest_without_a_federation(5) != digest_without_a_federation(6)
     assert one.pop("stepping_seconds") > 0 and three.pop("stepping_seconds") > 0
     assert one == three
     assert one["vehicle_steps"] >= 60 * 300 and one["mean_speed"] > 1 and one["collisions"] == 0
@@ -105,6 +111,17 @@ def test_a_recording_holds_what_the_world_did_without_a_federation(tmp_path):
     for example in examples("recordings.md"):
         done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=True)
         assert re.search(r"200 observations|^20\.0 \[", done.stdout, re.M)
+
+
+def test_convert_rebuilds_every_vehicle_of_a_real_time_recording(cli, tmp_path):
+    cli("run", "city", "--vehicles", 5, "--duration", 3, "--record", tmp_path / "live.mcap", "--no-browser")
+    cli("convert", tmp_path / "live.mcap", tmp_path / "live.csv")
+    rows = list(csv.DictReader((tmp_path / "live.csv").read_text().splitlines()))
+    assert len({row["driver"] for row in rows}) == 5
+    for driver in {row["driver"] for row in rows}:
+        t = [float(row["t"]) for row in rows if row["driver"] == driver and row["x"] and row["speed"]]
+        assert t == pytest.approx(np.arange(len(rows) // 5) / 10) and t[-1] > 1
+    assert "no operator drove in it" in cli("learn", tmp_path / "live.mcap", fails=True, cwd=tmp_path).stderr
 
 
 def test_an_exercise_ends_when_its_operators_have_arrived(tmp_path):
@@ -160,64 +177,68 @@ def test_the_examples_in_the_guide_run(federation, capsys):
     assert done == "True" and int(steps_later) >= 20
 
 
-def test_an_agent_is_injected_from_the_shell(federation, tmp_path):
+def test_an_agent_is_injected_from_the_shell(cli, federation, tmp_path):
     (tmp_path / "anna.json").write_text(doctrine_agent().to_json())
     scenario = load_scenario("city", vehicles=2, duration=600).to_json()
     saf = Saf(federation.open(scenario=scenario, expect=["saf"]))
     running = federation.start(saf)
-    done = safsim("inject", "anna.json", "--join", federation.address, "--near", 100, 0, cwd=tmp_path)
+    done = cli("inject", "anna.json", "--join", federation.address, "--near", 100, 0, cwd=tmp_path)
     federation.rti.stop()
     running.result(60)
     (entity,) = re.findall(r"Injected anna\.json as entity (\d+)", done.stdout)
     assert int(entity) in saf.vehicles.states["id"] and len(saf.vehicles.states) == 3
 
 
-def test_a_convoy_takes_orders_from_the_shell(federation):
+def test_a_convoy_takes_orders_from_the_shell(cli, federation):
     convoy = {"name": "alpha", "count": 2, "route": [[20, -2]]}
     scenario = Scenario.model_validate({"duration": 600, "map": {"grid": {}}, "convoys": [convoy]})
     saf = Saf(federation.open(scenario=scenario.to_json(), expect=["saf"]))
     running = federation.start(saf)
-    orders = ["alpha", "reroute", "--via", "-2,400"], ["alpha", "halt"], ["bravo", "halt"], ["alpha", "speed"]
-    rerouted, halted, unknown, incomplete = (safsim("order", *words, "--join", federation.address) for words in orders)
+
+    def order(*words, fails=False):
+        return cli("order", *words, "--join", federation.address, fails=fails)
+
+    order("alpha", "reroute", "--via", "-2,400")
+    order("alpha", "halt")
+    unknown, incomplete = order("bravo", "halt", fails=True), order("alpha", "speed", fails=True)
     federation.rti.stop()
     running.result(60)
-    assert rerouted.returncode == halted.returncode == 0
     assert saf.vehicles.states["flags"][0] & PARKED
     assert "there is no convoy named 'bravo'; the exercise has alpha" in unknown.stderr
     assert 'speed is needed with order = "speed"' in incomplete.stderr
 
 
-def test_a_map_is_drawn_and_an_earlier_picture_kept(tmp_path):
+def test_a_map_is_drawn_and_an_earlier_picture_kept(cli, tmp_path):
     command = ["map", "city", "city.png", "--vehicles", 20, "--after", 5]
-    assert safsim(*command, cwd=tmp_path).returncode == 0
+    cli(*command, cwd=tmp_path)
     assert (tmp_path / "city.png").read_bytes().startswith(b"\x89PNG")
-    assert "already exists" in safsim(*command, cwd=tmp_path).stderr
+    assert "already exists" in cli(*command, cwd=tmp_path, fails=True).stderr
 
 
-def test_every_saf_loads_the_plugins(tmp_path):
+def test_every_saf_loads_the_plugins(safsim, tmp_path):
     (tmp_path / "mine.py").write_text("import sys\nwith open('loaded', 'a') as file: file.write(sys.argv[1] + ' ')")
     options = ["--lockstep", "--vehicles", 2, "--duration", 1, "--federates", 2, "--plugin", "mine.py"]
-    assert safsim("run", "city", *options, cwd=tmp_path).returncode == 0
+    safsim("run", "city", *options, cwd=tmp_path)
     assert (tmp_path / "loaded").read_text().split() == ["run", "saf", "saf"]
 
 
-def test_a_recording_is_replaced_only_when_asked(tmp_path):
+def test_a_recording_is_replaced_only_when_asked(cli, tmp_path):
     (tmp_path / "a.mcap").write_text("precious")
     command = ["run", "road-march", "--lockstep", "--duration", 1, "--record", "a.mcap"]
-    refused = safsim(*command, cwd=tmp_path)
+    refused = cli(*command, cwd=tmp_path, fails=True)
     assert refused.returncode == 1
     assert refused.stderr == "safsim: a.mcap: already exists; choose another name, or pass --overwrite\n"
     assert (tmp_path / "a.mcap").read_text() == "precious"
-    replaced = safsim(*command, "--overwrite", cwd=tmp_path)
+    replaced = cli(*command, "--overwrite", cwd=tmp_path)
     assert "scripted stand-in" in replaced.stderr and "Recorded in a.mcap" in replaced.stdout
     assert_whole(tmp_path / "a.mcap")
 
 
-def test_a_failure_in_a_child_is_one_error_and_costs_no_recording(tmp_path):
+def test_a_failure_in_a_child_is_one_error_and_costs_no_recording(safsim, tmp_path):
     (tmp_path / "a.mcap").write_text("precious")
     (tmp_path / "anna.json").write_text('{"format": "something else"}')
     options = ["--agent", "anna.json", "--federates", 2, "--record", "a.mcap", "--overwrite", "--no-browser"]
-    done = safsim("run", "city", *options, cwd=tmp_path)
+    done = safsim("run", "city", *options, cwd=tmp_path, fails=True)
     assert (done.returncode, done.stdout) == (1, "")
     assert re.fullmatch(r"(city in real time.*\n)?(The console is at .*\n)?safsim: .*anna\.json.*\n", done.stderr)
     assert (tmp_path / "a.mcap").read_text() == "precious"
@@ -243,15 +264,6 @@ def test_a_killed_launcher_leaves_no_orphan(under_way):
 
 
 @linux_only
-def test_a_killed_rti_is_one_error_with_the_recording_whole(under_way):
-    launcher, roles, path = under_way
-    os.kill(roles["rti"], signal.SIGKILL)
-    errors = launcher.communicate(timeout=30)[1]
-    assert errors.splitlines()[-1] == "safsim: the process rti ended unexpectedly (killed by signal 9)"
-    assert_whole(path)
-
-
-@linux_only
 def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
     launcher, roles, path = under_way
     os.kill(roles["saf"], signal.SIGKILL)
@@ -265,21 +277,12 @@ def test_a_killed_saf_is_named_and_the_exercise_goes_on(under_way):
 
 
 @linux_only
-def test_a_real_time_run_opens_its_console_with_no_token_on_the_command_line(start, tmp_path):
-    (opener := tmp_path / "opener").write_text('#!/bin/sh\necho "$1" >> opened\n')
-    opener.chmod(0o755)
-    options, env = ["city", "--vehicles", 1, "--duration", 600], os.environ | {"BROWSER": str(opener)}
-    quiet, usual = start("run", *options, "--no-browser", env=env), start("run", *options, env=env)
-    assert quiet.page_url("console") != usual.page_url("console")
-    opened = tmp_path / "opened"
+def test_a_real_time_run_opens_its_console_with_no_token_on_the_command_line(start, opened):
+    command = start("run", "city", "--vehicles", 1, "--duration", 600)
+    url = command.page_url("console")
     address = until(lambda: opened.exists() and opened.read_text().strip())
-    assert usual.page_url("console").partition("token=")[2] not in address
+    assert url.partition("token=")[2] not in address
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as response:
-        assert response.url == usual.page_url("console")
-    assert quiet.interrupt().returncode == usual.interrupt().returncode == 130
+        assert response.url == url
+    assert command.interrupt().returncode == 130
     assert opened.read_text().split() == [address]
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, safsim.federate.cli.main; print(*{'numpy', 'zmq', 'numba', 'structlog'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -123,20 +123,20 @@ def test_a_road_that_comes_back_over_itself_can_be_saved(tmp_path, simulated_dri
     assert network.links["length"].sum() == pytest.approx(drive.position[-1], rel=0.02)
 
 
-def test_a_phones_log_learns_an_agent_that_beats_doctrine_and_drives_its_saved_road(safsim, tmp_path):
+def test_a_phones_log_learns_an_agent_that_beats_doctrine_and_drives_its_saved_road(cli, tmp_path):
     log, agent, road = tmp_path / "commute.csv", tmp_path / "me.json", tmp_path / "road.toml"
     columns = commute(noise_m=1)
     columns["speed"] *= 3.6
     written(log, {"Time" if name == "t" else name: values for name, values in columns.items()})
-    said = safsim("learn", log, "--out", agent, "--effort", 0.1).stderr
+    said = cli("learn", log, "--out", agent, "--effort", 0.1).stderr
     assert "speed in km/h" in said
     assert "limits: 2, stops: 2, curves: 1" in said
-    figures = json.loads(safsim("evaluate", agent, log, "--json").stdout)
+    figures = json.loads(cli("evaluate", agent, log, "--json").stdout)
     assert figures["finished"]
     assert figures["speed_rms_kmh"] < evaluate(doctrine_agent(), log).figures["speed_rms_kmh"]
 
-    safsim("road", log, "--agent", agent, "--out", road)
-    safsim("run", road, "--lockstep", "--record", tmp_path / "run.mcap")
+    cli("road", log, "--agent", agent, "--out", road)
+    cli("run", road, "--lockstep", "--record", tmp_path / "run.mcap")
     driven, *_ = read_log(tmp_path / "run.mcap")
     assert (driven["x"][-1], driven["y"][-1]) == pytest.approx((columns["x"][-1], columns["y"][-1]), abs=20)
     assert driven["speed"][np.abs(driven["x"] - LIGHT_M) < 15].min() < 0.5

@@ -75,7 +75,7 @@ def test_stopping_is_not_confounded_with_turning_and_the_leader_stops(part, styl
     assert ((log["lead_speed"] == 0) & (log["speed"] == 0)).sum() > 50
 
 
-def test_a_study_reads_a_stations_recordings_as_they_are_and_leaves_no_context_on_doctrine(safsim, tmp_path):
+def test_a_study_reads_a_stations_recordings_as_they_are_and_leaves_no_context_on_doctrine(cli, tmp_path):
     folder, out = tmp_path / "drives", tmp_path / "out"
     (folder / "agents").mkdir(parents=True)
     record(folder / "a-practice-001.mcap", "A", "practice", "hasty")
@@ -85,7 +85,7 @@ def test_a_study_reads_a_stations_recordings_as_they_are_and_leaves_no_context_o
     record(folder / "renamed.mcap", "A", "validation", "average", share=0.9)
     record(folder / "b-training-001.mcap", "B", "training", "careful")
     shutil.copy(__file__, folder / "broken.mcap")
-    safsim("study", folder, "--out", out, "--effort", 0.1)
+    cli("study", folder, "--out", out, "--effort", 0.1)
 
     manifest = json.loads((out / "manifest.json").read_text())
     assert set(manifest["inputs"]) == {"a-training-002.mcap", "renamed.mcap"}
@@ -98,15 +98,15 @@ def test_a_study_reads_a_stations_recordings_as_they_are_and_leaves_no_context_o
     assert not [note for note in agent.origin.notes if note.startswith(("The log", "The driver", "Too few", "Every"))]
 
 
-def test_the_protocol_can_be_copied_and_edited_and_a_mistake_is_found_before_anyone_drives(safsim, tmp_path):
-    safsim("station", "study", "--copy-to", tmp_path)
+def test_the_protocol_can_be_copied_and_edited_and_a_mistake_is_found_before_anyone_drives(cli, tmp_path):
+    cli("station", "study", "--copy-to", tmp_path)
     protocol = tmp_path / "study.toml"
-    assert "already exists" in safsim("station", "study", "--copy-to", tmp_path, fails=True).stderr
+    assert "already exists" in cli("station", "study", "--copy-to", tmp_path, fails=True).stderr
     (tmp_path / "study-practice.toml").write_text(
         (tmp_path / "study-practice.toml").read_text().replace("study-practice", "mine")
     )
     assert [each.name for each in load_parts(load_scenario(protocol), load_scenario)][:2] == ["mine", "study"]
     protocol.write_text(protocol.read_text().replace("study-validation.toml", "city"))
-    message = safsim("station", protocol, "--no-browser", fails=True, cwd=tmp_path).stderr
+    message = cli("station", protocol, "--no-browser", fails=True, cwd=tmp_path).stderr
     assert "study.toml" in message and "parts[3]" in message and "needs a route" in message
     assert not list(tmp_path.glob("*.mcap"))

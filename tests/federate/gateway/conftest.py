@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+from ports import free_port
 from safsim.federate import ENTITIES, Federate
 from safsim.federate.gateway.federate import Gateway
 from safsim.protocol.classes import DATAGRAMS, EVENTS
@@ -26,12 +27,6 @@ def make_states(count=1, **fields):
     return states
 
 
-def unused_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 class Outside:
     """Another simulator on loopback. `table` is the [dis] table of a gateway that talks to it."""
 
@@ -42,7 +37,7 @@ class Outside:
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
         self.socket.setblocking(False)
-        self.table = {"port": unused_port(), "send_port": self.socket.getsockname()[1]}
+        self.table = {"port": free_port(socket.SOCK_DGRAM), "send_port": self.socket.getsockname()[1]}
         self._datagrams = []
 
     def state(self, number=1, pdu=None, **fields):

@@ -6,10 +6,10 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import SAFSIM
 from safsim.federate.cli.live import dis
 from safsim.protocol.dis import pdus
 from safsim.protocol.geodesy import from_ecef
@@ -17,7 +17,6 @@ from safsim.scenarios import Scenario
 from safsim.scenarios.dis import Dis
 from waiting import until
 
-SAFSIM = Path(sys.executable).with_name("safsim")
 HONOLULU = """
 duration = 120
 
@@ -36,16 +35,16 @@ exercise = 6
 """
 
 
-def test_an_agent_is_learned_from_a_real_capture_and_injected_back_as_dis(safsim, shared, outside, tmp_path):
+def test_an_agent_is_learned_from_a_real_capture_and_injected_back_as_dis(cli, shared, outside, tmp_path):
     agent, scenario = tmp_path / "patrol.json", tmp_path / "honolulu.toml"
-    safsim("learn", shared / "data/dis/captures/vrforces-v7-patrol.pcap", "--out", agent, "--effort", 0.1)
+    cli("learn", shared / "data/dis/captures/vrforces-v7-patrol.pcap", "--out", agent, "--effort", 0.1)
     scenario.write_text(HONOLULU.format(**outside.table))
     with subprocess.Popen([SAFSIM, "run", scenario, "--no-browser"], stderr=subprocess.PIPE, text=True) as run:
         try:
             address = next(found[1] for line in run.stderr if (found := re.search(r"(tcp://\S+)", line)))
-            safsim("inject", agent, "--join", address, "--near", 50, -2)
+            cli("inject", agent, "--join", address, "--near", 50, -2)
             until(lambda: np.linalg.norm(outside.heard()["velocity"], axis=1).max(initial=0) > 5)
-            status = safsim("status", "--join", address).stdout
+            status = cli("status", "--join", address).stdout
         finally:
             run.terminate()
             log = run.communicate()[1]
@@ -57,9 +56,9 @@ def test_an_agent_is_learned_from_a_real_capture_and_injected_back_as_dis(safsim
     assert "receivers must clamp" in log
 
 
-def test_a_capture_is_replayed_to_dis_under_another_exercise_number(safsim, shared, outside):
+def test_a_capture_is_replayed_to_dis_under_another_exercise_number(cli, shared, outside):
     capture, port = shared / "data/dis/captures/vrforces-v5-battle.pcap", outside.table["send_port"]
-    safsim("replay", capture, "--from", 3, "--to", 5, "--dis-exercise", 9, "--dis-port", port, "--no-browser")
+    cli("replay", capture, "--from", 3, "--to", 5, "--dis-exercise", 9, "--dis-port", port, "--no-browser")
     heard = outside.heard()
     assert set(heard[["exercise", "marking"]].tolist()) == {(9, b"M1A2 1"), (9, b"CISARW 1")}
     assert np.array(from_ecef(heard["location"][heard["marking"] == b"M1A2 1"][0]))[:2] == pytest.approx(
@@ -96,5 +95,5 @@ def test_each_key_of_the_table_is_an_option_but_the_one_that_lets_outsiders_comm
         ("--domains=sea", "gateway: domains[1]: input should be 'other', 'land'"),
     ],
 )
-def test_a_wrong_option_is_refused_before_joining(safsim, free_address, option, message):
-    assert message in safsim("gateway", "--join", free_address, option, fails=True).stderr
+def test_a_wrong_option_is_refused_before_joining(cli, free_address, option, message):
+    assert message in cli("gateway", "--join", free_address, option, fails=True).stderr

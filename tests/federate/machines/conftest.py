@@ -5,27 +5,20 @@ import getpass
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from commands import SAFSIM, in_this_process, is_running
+from ports import free_port
 from waiting import until
 
-SAFSIM = Path(sys.executable).with_name("safsim")
 WAIT_S = 400  # a role may have to compile
 PROGRAMS = "unshare", "nsenter", "ip", "nft", "ssh", "ssh-keygen", "sshd", "vde_switch", "wirefilter"
 ADDRESSES = {"launcher": "192.0.2.1", "alpha": "192.0.2.2", "bravo": "192.0.2.3"}
-
-
-def living_processes():
-    """Each one's folder in /proc."""
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (folder / "stat").read_text().rpartition(") ")[2][0] != "Z":
-                yield folder
 
 
 class Command:
@@ -79,9 +72,10 @@ class Machine:
         if sys.platform != "linux":
             pytest.skip("finds processes through /proc")
         found = {}
-        for folder in living_processes():
+        for folder in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if f"SAFSIM_HOME={self.home}\0".encode() in (folder / "environ").read_bytes():
+                is_own = f"SAFSIM_HOME={self.home}\0".encode() in (folder / "environ").read_bytes()
+                if is_own and is_running(folder.name):
                     found[int(folder.name)] = (folder / "cmdline").read_text().split("\0")[:-1]
         return found
 
@@ -97,8 +91,7 @@ class Site:
 
     def __init__(self, folder, cleanup):
         self.launcher, self.annex = Machine(folder / "launcher", cleanup), Machine(folder / "annex", cleanup)
-        with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-            self.port, self.standby_port = one.getsockname()[1], other.getsockname()[1]
+        self.port, self.standby_port = free_port(), free_port()
         self.scenario, self.join_file = self.launcher.folder / "site.toml", self.annex.folder / "annex.join"
 
     def write(self, more=""):
@@ -119,7 +112,8 @@ class Site:
         """)
 
     def invite(self):
-        self.launcher.safsim("invite", "site.toml", "--out", self.annex.folder).finish()
+        with mock.patch.dict(os.environ, self.launcher.env):
+            in_this_process("invite", self.scenario, "--out", self.annex.folder)
 
     def stand_by(self, *options):
         standby = self.annex.safsim("standby", "annex.join", "--no-browser", *options)

@@ -195,7 +195,7 @@ def test_an_agent_file_is_injected_routed_and_removed(town, tmp_path):
 
 
 def test_a_convoy_takes_orders(town):
-    console = town(count=0, more="convoys = [{ name = 'alpha', count = 2, interval = 8, route = [[20, -2]] }]")
+    console = town(count=0, more="convoys = [{ name = 'alpha', count = 2, interval = 8, route = [[70, -2]] }]")
     card = console["#convoys .card"]
 
     def leader():

@@ -29,7 +29,7 @@ operators = [{ name = "anna", route = [[0, 0], [20000, 0]] }]
 
 
 @pytest.fixture
-def exercise(start, safsim, tmp_path):
+def exercise(start, cli, tmp_path):
     for name, text in {"town.toml": TOWN, "road.toml": ROAD}.items():
         (tmp_path / name).write_text(text)
 
@@ -37,7 +37,7 @@ def exercise(start, safsim, tmp_path):
         command = start(*arguments, "--no-browser", **settings)
 
         def shell(*words, fails=False):
-            done = safsim(*words, "--join", command.address, cwd=tmp_path, fails=fails)
+            done = cli(*words, "--join", command.address, cwd=tmp_path, fails=fails)
             return done.stderr if fails else json.loads(done.stdout) if "--json" in words else done.stdout
 
         def status_when(condition, *words):
@@ -85,10 +85,9 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
 
 def test_a_vehicle_is_taken_over_and_handed_back_and_the_replay_of_that_is_sought(exercise, start, tmp_path):
     command, shell, status_when = exercise("run", "town.toml", "--record", "drive.mcap")
-    home = os.environ | {"SAFSIM_HOME": str(tmp_path)}
-    start(
-        "station", "--join", command.address, "--driver", "Anna B", "--vehicle", "van", "--no-browser", env=home
-    ).page_url("station")
+    start("station", "--join", command.address, "--driver", "Anna B", "--vehicle", "van", "--no-browser").page_url(
+        "station"
+    )
     (station,) = status_when(lambda status: status["stations"])["stations"]
     assert [each["vehicle"] for each in shell("status", "--json")["operators"]] == ["van"]
     refusal = f"no station, and nobody at one, is named 'saf-1'; the exercise's stations: {station} (Anna B)\n"
@@ -119,14 +118,14 @@ def test_a_vehicle_is_taken_over_and_handed_back_and_the_replay_of_that_is_sough
     assert "speed is from 0 to" in shell("control", "seek", "--speed", -1, fails=True)
 
 
-def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, safsim):
+def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, cli):
     command = start("run", "city", "--lockstep", "--vehicles", 3, "--duration", 2_000_000)
     join = "--join", command.address
-    until(lambda: len(json.loads(safsim("status", "--entities", "--json", *join).stdout)["entities"]) == 3)
-    status = json.loads(safsim("status", "--json", *join).stdout)
+    until(lambda: len(json.loads(cli("status", "--entities", "--json", *join).stdout)["entities"]) == 3)
+    status = json.loads(cli("status", "--json", *join).stdout)
     assert [each["name"] for each in status["federates"]] == ["saf-1"] and "http" not in command.stderr
-    safsim("control", "freeze", *join)
-    assert "start it first" in safsim("status", "--entities", *join, fails=True).stderr
+    cli("control", "freeze", *join)
+    assert "start it first" in cli("status", "--entities", *join, fails=True).stderr
 
 
 def test_a_driver_is_learned_from_in_the_shell_and_in_a_console_that_joins(exercise, start, browser, tmp_path):

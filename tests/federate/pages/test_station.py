@@ -48,7 +48,7 @@ def station(start, tmp_path):
     def station(scenario, *arguments):
         if scenario:
             (tmp_path / "mine.toml").write_text(scenario)
-        settings = {"SAFSIM_HOME": str(tmp_path / "home"), "SAFSIM_LIVE_EFFORT": "0.03"}
+        settings = {"SAFSIM_LIVE_EFFORT": "0.03"}
         scenarios = ["mine.toml"] if scenario else []
         return start("station", *scenarios, *arguments, "--no-browser", env=os.environ | settings)
 
@@ -65,7 +65,7 @@ def watching(page):
     while time.monotonic() < deadline:
         if now := shown(page):
             yield now
-        page.wait_for_timeout(20)
+        page.wait_for_timeout(50)
     pytest.fail(f"it never happened; the page shows {now}")
 
 
@@ -122,7 +122,7 @@ def keys_for(now):
 
 def test_a_keyboard_drive_through_a_light_and_a_turn_is_learned_and_injected(station, start, browser, tmp_path):
     command = station(LIGHT_AND_TURN, "--driver", "<b>Anna</b>")
-    page = browser.open(command.page_url("station"), **SMALL)
+    page = browser.open(command.page_url("station"), **SMALL, frame_ms=40)
     held = dict.fromkeys(("ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"), False)
     for now in watching(page):
         for key, is_wanted in keys_for(now).items():
@@ -252,7 +252,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
     assert log["speed"][is_driven(log)].max() > 3.5 and np.diff(log["speed"])[is_driven(log)[:-1]].min() > -0.04
 
 
-def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, safsim, browser, tmp_path):
+def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, cli, browser, tmp_path):
     (tmp_path / "ring.toml").write_text("duration = 900\n[map.grid]\nsize = [2, 2]\nblock = 200\n")
     exercise = start("run", "ring.toml", "--no-browser", "--record", "both.mcap")
     until((tmp_path / "both.mcap").exists)  # a station that came before the recorder would record too
@@ -274,7 +274,7 @@ def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, 
     exercise.interrupt()
     assert joined[0].wait().returncode == 0
     expect(pages[0].locator("#link")).to_contain_text("ended")
-    safsim("convert", tmp_path / "both.mcap", tmp_path / "both.csv")
+    cli("convert", tmp_path / "both.mcap", tmp_path / "both.csv")
     with (tmp_path / "both.csv").open() as file:
         assert {row["driver"] for row in csv.DictReader(file)} == {"Anna", "'=Ben"}
     assert [path.name for path in tmp_path.glob("*.mcap")] == ["both.mcap"]

@@ -173,9 +173,9 @@ def test_a_folder_of_several_formats_is_one_drivers(tmp_path, trip):
         read_log(tmp_path / "none")
 
 
-def test_convert_says_what_it_understood_and_writes_a_log_that_reads_the_same(safsim, tmp_path, trip, assert_same):
+def test_convert_says_what_it_understood_and_writes_a_log_that_reads_the_same(cli, tmp_path, trip, assert_same):
     (tmp_path / "in.txt").write_text(nmea(trip(), ["RMC"]))
-    said = safsim("convert", tmp_path / "in.txt", tmp_path / "out.csv").stdout
+    said = cli("convert", tmp_path / "in.txt", tmp_path / "out.csv").stdout
     assert f"NMEA, 120 rows at 1 Hz: {np.trapezoid(trip().speed) / 1000:.2f} km in 119 s" in said
     assert "speed in knots" in said
     assert_same(read_log(tmp_path / "out.csv"), trip(), ("t", "x", "y", "speed", "heading"))
