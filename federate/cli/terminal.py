@@ -50,6 +50,13 @@ def announce_pages(no_browser: bool) -> Callable[[str, str, Any], None]:
     return on_report
 
 
+def load_given_plugins(plugins: list[Path] | None) -> None:
+    if plugins:  # this loads numba, which a launcher does not otherwise need
+        from ...entities.plugins import load_plugins
+
+        load_plugins(plugins)
+
+
 def suggest(purpose: str, *words: object) -> None:
     """Say on standard error what to run next, quoted so that it can be pasted."""
     import shlex

@@ -27,6 +27,13 @@ class Role:
         return self.module == "station" and "driver" not in self.orders
 
 
+LEARNER = Role("learner", "learner", {"folder": "agents"}, expected=False)
+
+
+def instructors_roles(listen: str) -> list[Role]:
+    return [Role("console", "console", {"listen": listen}), LEARNER]
+
+
 def default_roles(scenario: Scenario, federates: int | None, record: Path | None, overwrite: bool) -> list[Role]:
     hosts, parts = scenario.hosts, _saf_count(scenario) if federates is None else federates
     if not 1 <= parts <= SAF_LIMIT:

@@ -8,18 +8,23 @@ import typer
 from pydantic import Field
 
 from ...protocol.documents import Model, from_json
-from ...protocol.errors import SafsimError
+from ...protocol.errors import InputError, SafsimError
 from ...protocol.files import read_text, write_whole
 from ...protocol.messages import Name
 from ...protocol.ports import STANDBY_PORT
 from ..transport.keys import KEY_FILE_BYTES, Address, Key, SecretKey, check_private, new_secret, public_of
 
 INVITED_LIMIT = 512
+HOME_ADVICE = "set SAFSIM_HOME to a folder that you can write to"
+_NO_HOME = Path("/nonexistent")  # as a system gives to users who have none
 
 
 def home_folder() -> Path:
     """Where this user's keys and spooled observations are kept."""
-    return Path(os.environ.get("SAFSIM_HOME") or typer.get_app_dir("safsim", roaming=False)).absolute()
+    if chosen := os.environ.get("SAFSIM_HOME"):
+        return Path(chosen).absolute()
+    usual = Path(typer.get_app_dir("safsim", roaming=False))
+    return usual if usual.is_absolute() else _NO_HOME  # or a folder called ~ would be made wherever the user is
 
 
 class Keyring(Model):
@@ -31,7 +36,10 @@ class Keyring(Model):
     def open(cls) -> Self:
         """This user's, which the first call makes."""
         if not (path := _keyring_path()).exists():
-            cls(secret_key=new_secret()).save()
+            try:
+                cls(secret_key=new_secret()).save()
+            except InputError as error:
+                raise SafsimError(f"{error}; {HOME_ADVICE}") from None
         check_private(path)
         return from_json(cls, read_text(path, KEY_FILE_BYTES), path)
 

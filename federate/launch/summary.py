@@ -45,6 +45,10 @@ class Summary:
     def mean_speed(self) -> float:
         return self.counters["mean_speed"]
 
+    def check_complete(self) -> None:
+        if self.evicted:
+            raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(self.evicted)}")
+
     def as_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "counters"}
         files = {"recording": self.recording and str(self.recording), "recordings": list(map(str, self.recordings))}

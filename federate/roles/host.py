@@ -11,7 +11,7 @@ from ...protocol.documents import validate
 from ...protocol.errors import SafsimError
 from ...protocol.plugins import pass_on_plugins
 from ..launch import orders
-from ..launch.keyring import home_folder
+from ..launch.keyring import HOME_ADVICE, home_folder
 from ..launch.trial import Trial, try_calling
 from ..processes import KILL_S, WAIT_S, Event, Processes
 from ..transport.keys import Address
@@ -56,7 +56,10 @@ class Deputy(contextlib.ExitStack):
                 self._folder = home_folder() / "spool" / order.exercise
                 report("prepared", (str(self._folder), len(self._spooled())))
             case orders.Play() if self._folder and order.orders.name not in self._processes:
-                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                try:
+                    self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                except OSError as error:
+                    raise SafsimError(f"{self._folder} cannot be made ({error.strerror}); {HOME_ADVICE}") from None
                 self._processes.start(order.orders.name, order.module, self._folder)
                 given = order.orders.model_dump(exclude_none=True)
                 self._processes.order(order.orders.name, {**given, **Address(order.address, order.keys).as_orders()})

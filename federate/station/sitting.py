@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from ...learner.study.recordings import attempt_in
 from ...protocol.classes import EVENTS
 from ...protocol.documents import validate
-from ...protocol.errors import InputError, SafsimError
+from ...protocol.errors import InputError
 from ...protocol.files import check_output, file_stems, numbered
 from ...protocol.recording import Recording, exercise_of, recover
 from ...scenarios import Scenario
@@ -22,15 +22,15 @@ from ...scenarios.maps.graph import Network
 from ...scenarios.network import build_network
 from ...scenarios.study_files import load_parts
 from ..base import Federate
-from ..cli.live.joining import guest_name, visit
-from ..launcher import Role, run_exercise
+from ..guests import guest_name, visit
+from ..launch.cast import LEARNER
+from ..launcher import run_exercise
 from ..logs import log
 from ..roles.recorder import Recorder
 from .dashboard import Dashboard
 from .person import Booking, PersonStation, Study, check_drivable
 
 HOST = "station-1"  # the launcher's name for the first seat
-LEARNER = Role("learner", "learner", {"folder": "agents"})
 
 
 @dataclass
@@ -118,15 +118,14 @@ class Sitting:
                 record=record,
                 overwrite=self.overwrite,
                 expect=[HOST],
-                roles=[LEARNER],
+                roles=[replace(LEARNER, expected=True)],
                 on_address=take_seat,
                 on_report=hear,
             )
         for path in summary.recordings:  # the station may have spooled something since the launcher looked
             recover(path, events=missed_marks(path, stations[0].last_marks))
         self.interrupted = summary.interrupted
-        if summary.evicted:
-            raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
+        summary.check_complete()
 
     def _note_recording(self, path: Path) -> None:
         if path not in self.recordings:

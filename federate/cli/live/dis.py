@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from ....protocol.errors import InputError
+from ...guests import guest_name
 from ..terminal import INTERRUPTED
-from .joining import Join, guest_name
+from .joining import Join
 
 commands = typer.Typer()
 
@@ -18,6 +19,7 @@ def _option(metavar: str, words: str) -> Any:
 
 @commands.command()
 def gateway(
+    context: typer.Context,
     join: Join,
     address: Annotated[str | None, _option("IP", "A host, a broadcast address or a multicast group.")] = None,
     port: Annotated[int | None, _option("N", "The UDP port; 3000 by default.")] = None,
@@ -52,15 +54,8 @@ def gateway(
     from ....protocol.documents import validate
     from ....scenarios.dis import Dis
 
-    given = {
-        **{"address": address, "port": port, "send_port": send_port, "interface": interface, "ttl": ttl},
-        **{"exercise": exercise, "site": site, "application": application, "send": send, "receive": receive},
-        **{"version": version, "timestamps": timestamps, "bundle": bundle, "heartbeat": heartbeat},
-        **{"position_threshold": position_threshold, "orientation_threshold": orientation_threshold},
-        **{"kinds": kinds, "domains": domains, "radius": radius, "only": only, "ignore": ignore, "timeout": timeout},
-        "operators": operator and _by_name(operator),
-    }
-    settings = {key: value for key, value in given.items() if value is not None}
+    given = context.params | {"operators": operator and _by_name(operator)}  # the options are named as the keys are
+    settings = {key: value for key, value in given.items() if key in Dis.model_fields and value not in (None, (), [])}
     validate(Dis, settings, "gateway")
 
     from ...gateway.terminal import GatewayInTerminal

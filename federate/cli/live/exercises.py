@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ....protocol.errors import SafsimError
 from ....protocol.observation import STEP_S
 from ....protocol.text import counted
+from ...guests import guest_name
 from ..overview import WholeSentences
 from ..terminal import (
     INTERRUPTED,
@@ -25,18 +25,17 @@ from ..terminal import (
     Vehicles,
     announce_page,
     announce_pages,
+    load_given_plugins,
     progress_bar,
 )
 from . import control, instructor
-from .joining import Join, guest_name
+from .joining import Join
 
 if TYPE_CHECKING:
     from ....scenarios import Scenario
     from ...launcher import Summary
 
 commands = typer.Typer()
-
-AGENTS_FOLDER = "agents"  # where the live learner saves
 
 
 @commands.command()
@@ -62,20 +61,13 @@ def run(
 ) -> None:
     """Run an exercise and, in real time, open its console. Ctrl-C ends it and keeps the recording."""
     from ....scenarios import load_scenario
-    from ...launch.cast import on_one_machine
-    from ...launcher import Role, run_exercise
+    from ...launch.cast import instructors_roles, on_one_machine
+    from ...launcher import run_exercise
     from ...logs import log
 
-    if plugins:  # this loads numba, which the launcher does not otherwise need
-        from ....entities.plugins import load_plugins
-
-        load_plugins(plugins)
+    load_given_plugins(plugins)
     loaded = load_scenario(scenario, vehicles=vehicles, agents=agent or (), duration=duration, seed=seed)
     loaded = on_one_machine(loaded) if here else loaded
-    roles = [
-        Role("console", "console", {"listen": listen}),
-        Role("learner", "learner", {"folder": AGENTS_FOLDER}, expected=False),
-    ]
     with progress_bar() as show:
         summary = run_exercise(
             loaded,
@@ -83,7 +75,7 @@ def run(
             federates=federates,
             record=record,
             overwrite=overwrite,
-            roles=() if lockstep else roles,
+            roles=() if lockstep else instructors_roles(listen),
             on_report=announce_pages(no_browser),
             on_address=lambda address: log.info(f"{_describe(loaded, lockstep)}; join with --join {address}"),
             on_progress=lambda step, last: show(step / max(last, 1), f"{step * STEP_S:.0f} of {last * STEP_S:g} s"),
@@ -91,17 +83,15 @@ def run(
     print(json.dumps(summary.as_dict()) if as_json else _report(summary))
     if summary.interrupted:
         sys.exit(INTERRUPTED)
-    if summary.evicted:
-        raise SafsimError(f"the exercise is incomplete: it went on without {', '.join(summary.evicted)}")
+    summary.check_complete()
 
 
 @commands.command()
 def console(join: Join, listen: Listen = LOOPBACK, plugins: Plugins = None, no_browser: NoBrowser = False) -> None:
     """Open a console on an exercise that is already running. Ctrl-C closes it, and the exercise goes on."""
-    from ....entities.plugins import load_plugins
     from ...console.console import Console
 
-    load_plugins(plugins or ())
+    load_given_plugins(plugins)
     joined = Console(join, guest_name("console"), listen, lambda url: announce_page("console", url, no_browser))
     with contextlib.suppress(KeyboardInterrupt):
         joined.run()

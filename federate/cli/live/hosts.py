@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ....protocol.errors import InputError
-from ..terminal import AsJson, NoBrowser, Plugins, announce_page
+from ..terminal import AsJson, NoBrowser, Plugins, announce_page, load_given_plugins
 
 commands = typer.Typer()
 
@@ -20,7 +20,7 @@ def doctor(source: ScenarioFile, plugins: Plugins = None, as_json: AsJson = Fals
     from ....scenarios import load_scenario
     from ...launch.doctor import examine
 
-    _try_plugins(plugins)
+    load_given_plugins(plugins)
     findings = []
     for finding in examine(load_scenario(source)):
         findings.append(finding)
@@ -73,7 +73,7 @@ def standby(
     from ...transport.keys import JoinFile
 
     invitation = JoinFile.read(join_file)
-    _try_plugins(plugins)
+    load_given_plugins(plugins)
     stand_by(invitation, plugins or (), lambda name, url: announce_page(name, url, no_browser))
 
 
@@ -83,10 +83,3 @@ def host() -> None:
     from ...roles.tether import play_role
 
     play_role("host")
-
-
-def _try_plugins(plugins: list[Path] | None) -> None:
-    if plugins:  # this loads numba, which is not otherwise needed
-        from ....entities.plugins import load_plugins
-
-        load_plugins(plugins)

@@ -9,8 +9,9 @@ import typer
 from ....protocol.errors import InputError, SafsimError
 from ....protocol.observation import STEP_S
 from ....protocol.text import counted, printable
-from ..terminal import AsJson, Plugins
-from .joining import PATIENCE_S, Join, guest_name, visit
+from ...guests import PATIENCE_S, guest_name, visit
+from ..terminal import AsJson, Plugins, load_given_plugins
+from .joining import Join
 
 if TYPE_CHECKING:
     from ....protocol.messages import Acknowledge, Command
@@ -36,9 +37,7 @@ def status(
     """Show a running exercise's time, and each federate's health, lag and losses."""
     report = look(join)
     if entities or entity is not None:
-        from ....entities.plugins import load_plugins
-
-        load_plugins(plugins or ())
+        load_given_plugins(plugins)
         report["entities"] = [each for each in errand(join).look_at_entities() if entity in (None, each["id"])]
         if entity is not None and not report["entities"]:
             raise SafsimError(f"there is no entity {entity} on the map")
@@ -59,9 +58,8 @@ def inject(
 
     if Path(agent).is_file() or agent not in look(join)["agents"]:
         from ....entities import load_agent
-        from ....entities.plugins import load_plugins
 
-        load_plugins(plugins or ())
+        load_given_plugins(plugins)
         text = load_agent(agent).to_json()
     else:
         text = agent

@@ -14,8 +14,9 @@ from ....protocol.errors import SafsimError
 from ....protocol.files import check_output, numbered
 from ....protocol.observation import STEP_S
 from ....protocol.text import printable
+from ...guests import PATIENCE_S, guest_name, visit
 from ..terminal import LOOPBACK, Listen, NoBrowser, Overwrite, announce_pages
-from .joining import PATIENCE_S, Join, OptionalJoin, guest_name, visit
+from .joining import Join, OptionalJoin
 
 commands = typer.Typer()
 
@@ -107,6 +108,7 @@ def replay(
     from ....protocol.recording import Recording
     from ....scenarios import Scenario, load_scenario
     from ....scenarios.dis import Dis
+    from ...launch.cast import instructors_roles
     from ...launcher import Role, run_exercise
     from ...logs import log
     from ...replay.captures import as_recording
@@ -152,16 +154,11 @@ def replay(
             stage.model_copy(update={"dis": gateway}),
             record=record_to,
             overwrite=overwrite,
-            roles=[
-                Role("replay", "replay", programme.model_dump()),
-                Role("console", "console", {"listen": listen}),
-                Role("learner", "learner", {"folder": "agents"}, expected=False),
-            ],
+            roles=[Role("replay", "replay", programme.model_dump()), *instructors_roles(listen)],
             on_address=lambda address: log.info(f"{playing}; federates join at {address}"),
             on_report=announce_pages(no_browser),
         )
-    if summary.evicted:
-        raise SafsimError(f"the replay is incomplete: it went on without {', '.join(summary.evicted)}")
+    summary.check_complete()
     print(printable(f"Played {file}" + (f", and recorded that in {record_to}" if record_to else "")))
 
 

@@ -18,6 +18,7 @@ from ..terminal import (
     Plugins,
     Vehicles,
     announce_page,
+    load_given_plugins,
     suggest,
 )
 from .joining import OptionalJoin
@@ -73,11 +74,10 @@ def station(
         print("Wrote", ", ".join(map(str, copy_bundled(loaded, copy_to, overwrite))))
         return
 
-    from ....entities.plugins import load_plugins
     from ...station.dashboard import Dashboard
     from ...station.sitting import Sitting
 
-    load_plugins(plugins or ())
+    load_given_plugins(plugins)
     with Dashboard(lambda url: announce_page("station", url, no_browser), listen) as dashboard:
         sitting = Sitting(dashboard, driver, vehicle, record, overwrite)
         if loaded:
