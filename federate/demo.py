@@ -21,6 +21,7 @@ from ..scenarios import Scenario, load_scenario
 from ..scenarios.network import build_network
 from .launcher import Injection, Summary, run_exercise
 from .logs import log
+from .roles.rehearsal import compiling_the_learner
 
 EFFORT, ISLANDS = 0.4, 4  # a fifth of a full search, to keep the demo under a minute
 TRAFFIC_VEHICLES = 150
@@ -56,7 +57,8 @@ def run_demo(folder: Path, overwrite: bool, show: Callable[[float, str], None], 
         return summary
 
     log.info("1/3 recording a scripted stand-in on the training drive")
-    exercise(load_scenario("training-drive"), files.recording, "recording")
+    with compiling_the_learner():
+        exercise(load_scenario("training-drive"), files.recording, "recording")
     log.info("2/3 evolving an agent from that recording")
     agent = learn(files.recording, effort=EFFORT, islands=ISLANDS, observer=observer)
     agent.save(files.agent, overwrite)

@@ -7,10 +7,10 @@ run beside them at the lowest priority, in the time that they leave.
 import os
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 from commands import SAFSIM
+from safsim.federate.roles.rehearsal import compiling_the_learner
 from xdist.scheduler import LoadFileScheduling
 
 MOST_CORES = 6  # with more, the longest file would set the time
@@ -54,14 +54,9 @@ def pytest_xdist_make_scheduler(config, log):
 
 def pytest_xdist_setupnodes():
     """Compiles the traffic's kernels on one core and the learner's on another, or each worker would compile both."""
-    commands = "run road-march --lockstep --duration 1", "learn drive.csv --effort 0.01"
-    with tempfile.TemporaryDirectory() as folder:
-        rows = (f"{step / 10},{min(step / 10, 13)},14\n" for step in range(400))
-        Path(folder, "drive.csv").write_text("t,speed,speed_limit\n" + "".join(rows))
-        env = os.environ | {"SAFSIM_HOME": folder}
-        quietly = {"cwd": folder, "env": env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        for process in [subprocess.Popen([SAFSIM, *words.split()], **quietly) for words in commands]:
-            process.wait()  # if it fails, so will a test, which says more
+    with compiling_the_learner(), tempfile.TemporaryDirectory() as home:
+        command = [SAFSIM, "run", "road-march", "--lockstep", "--duration", "1"]
+        subprocess.run(command, env=os.environ | {"SAFSIM_HOME": home}, capture_output=True, check=False)
 
 
 @pytest.fixture(scope="session", autouse=True)
