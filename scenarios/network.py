@@ -4,8 +4,8 @@ from .maps import polylines
 from .maps.assembly import assemble
 from .maps.graph import Body, Network
 from .maps.grid import build_grid
-from .maps.junctions import crossing_lanes
 from .maps.layout import Layout, MapError, blaming
+from .maps.sweeps import crossing_lanes
 from .maps.tables import Map
 from .scenario import Scenario
 

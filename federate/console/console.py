@@ -15,6 +15,7 @@ from ...protocol import messages
 from ...protocol.classes import COLLISIONS, ENTITIES, EVENTS, SIGNALS, Batch, RecordClass
 from ...protocol.documents import from_json
 from ...protocol.errors import SafsimError
+from ...protocol.events import collision_events
 from ...protocol.messages import Acknowledge, Command, EntityId, Finite, Health, Text
 from ...protocol.observation import STEP_S
 from ...protocol.progress import LEARNERS, MARKS, REPLAYS
@@ -30,7 +31,7 @@ from .people import People
 from .picture import Picture, View, Viewer
 from .playing import Playing
 from .summaries import agents_of, timing_of
-from .timeline import Timeline, bookmark, collision_events, marks_of
+from .timeline import Timeline, bookmark, marks_of
 
 MESSAGE_LIMIT_BYTES = 2 * MAX_AGENT_BYTES + 4096  # an agent file, with each quote and line end escaped
 RATE_LIMIT = 50  # messages a second, from each page

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...protocol.classes import EVENTS
 from ...protocol.errors import InputError
-from ...protocol.events import BOOKMARK, COLLIDED, DETONATION, EVENT, EVENT_KINDS, FIRE, GAP, TEXT_BYTES
+from ...protocol.events import BOOKMARK, COLLIDED, DETONATION, EVENT, EVENT_KINDS, FIRE, GAP, TEXT_BYTES, event_at
 
 SHOWN_KINDS = (BOOKMARK, COLLIDED, FIRE, DETONATION, GAP)
 LIMIT_PER_KIND = 500  # the newest are kept, so that no barrage can push a bookmark out
@@ -46,16 +46,7 @@ def marks_of(events: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def collision_events(collisions: np.ndarray) -> np.ndarray:
-    events = np.zeros(len(collisions), EVENT)
-    events["kind"] = COLLIDED
-    for name in ("time", "id", "other_id", "x", "y"):
-        events[name] = collisions[name]
-    events["text"] = np.char.mod(b"closing at %.1f m/s", collisions["closing_speed"])
-    return events
-
-
 def bookmark(time: float, text: str, entity: int = 0, place: tuple[float, float] | None = None) -> np.ndarray:
-    if len(encoded := text.encode(errors="replace")) > TEXT_BYTES:
-        raise InputError("bookmark", f"its text has {len(encoded)} bytes, and the limit is {TEXT_BYTES}")
-    return np.array([(time, entity, 0, *(place or (np.nan, np.nan)), BOOKMARK, encoded)], EVENT)
+    if (size := len(text.encode(errors="replace"))) > TEXT_BYTES:
+        raise InputError("bookmark", f"its text has {size} bytes, and the limit is {TEXT_BYTES}")
+    return event_at(time, BOOKMARK, text, entity, place)

@@ -11,7 +11,7 @@ from ...entities.traffic.operated.cab import Cab
 from ...learner.coverage import Coverage
 from ...protocol.classes import EVENTS, FRAMES, Handover
 from ...protocol.errors import SafsimError
-from ...protocol.events import BOOKMARK, INPUT_DEVICE, is_driven
+from ...protocol.events import BOOKMARK, INPUT_DEVICE, event_at, is_driven
 from ...protocol.messages import Acknowledge, Operator, Reset, Stop, Transfer
 from ...protocol.observation import STEP_S
 from ...scenarios import Scenario
@@ -119,10 +119,8 @@ class PersonStation(Station[Cab]):
             self._desk.acknowledged(answer)
 
     def adopt(self, handover: Handover) -> None:
-        if self.vehicles.borrowed is not None:
-            raise SafsimError(
-                f"{self._booking.driver} has entity {self.vehicles.borrowed} already; hand that back first"
-            )
+        if (borrowed := self.vehicles.borrowed) is not None:
+            raise SafsimError(f"{self._booking.driver} has entity {borrowed} already; hand that back first")
         self.vehicles.borrow(handover.states[0])
         self._luggage = handover.luggage
 
@@ -194,9 +192,9 @@ class PersonStation(Station[Cab]):
 
     def _note(self, kind: int, text: str) -> np.ndarray:
         (own,) = self.vehicles.pose(self.time)
-        event = self.time, self.vehicles.entity, 0, own["x"], own["y"], kind, text.encode()
-        self.publish(EVENTS, records := np.array([event], EVENTS.dtype))
-        return records
+        event = event_at(self.time, kind, text, self.vehicles.entity, (own["x"], own["y"]))
+        self.publish(EVENTS, event)
+        return event
 
     def _show(self) -> None:
         self._shown_at = time.monotonic()

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..maps import curves
-from ..maps.junctions import crossing_lanes
 from ..maps.layout import Layout
+from ..maps.sweeps import crossing_lanes
 from ..maps.tables import Plan
 
 BRIDGE_M = 5.0

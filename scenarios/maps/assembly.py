@@ -27,6 +27,7 @@ from .graph import (
     index_arrivals,
 )
 from .layout import Layout, Movement
+from .sweeps import clearances
 from .tables import Programme
 
 STRAIGHT_RADIUS_M = 1e6
@@ -162,8 +163,8 @@ def _conflicts(through: dict[int, Movement], links: np.ndarray, body: Body, driv
     links["parted"] = links["line"] + body.length / 2
     parted = links["parted"]
     conflicts: list[list] = [[] for _ in links]
-    for_all = junctions.clearances(movements, body)
-    for_cars = for_all if body == CAR else junctions.clearances(movements, CAR)
+    for_all = clearances(movements, body)
+    for_cars = for_all if body == CAR else clearances(movements, CAR)
     for (one, other), (metres, in_file) in for_all.items():
         mine, theirs = indices[one], indices[other]
         clear = line[theirs] + metres

@@ -1,49 +1,31 @@
-"""Shapes junctions so that one simple rule keeps them safe, and finds which movements get in each other's way.
+"""Shapes junctions so that one simple rule keeps them safe.
 
 Afterwards a vehicle standing anywhere in a lane is clear of all other traffic, and every lane has room for one.
 """
 
-import math
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from . import curves
-from .boxes import HEADROOM_M, boxes_overlap
-from .curves import HEADING, X, Y, Z
+from .curves import HEADING
 from .graph import Body
 from .layout import Layout, Movement, Strip
+from .sweeps import SAMPLE_M, SIDE_MARGIN_M, boxes_along, half_width_in, sweeps_of, touching
 
-SAMPLE_M = 1.0
-SIDE_MARGIN_M = 0.25
 MOST_TRIMMED_M = 30.0
 MOST_PASSES = 6
 SIDESTEP_M = 25.0  # over which a movement changes lane inside a junction
 SPARE_LANE_M = 3.5  # with one and a half of the longest vehicle, the shortest lane that is kept
 
 
-class Clearance(NamedTuple):
-    metres: float  # past its line, beyond which the second's centre is clear of the first
-    in_file: bool  # they leave one lane and only draw apart, so that their vehicles can simply follow each other
-
-
-@dataclass
-class _Boxes:
-    """Positions of the largest vehicle along some curves."""
-
-    owner: np.ndarray  # the index of its curve
-    along: np.ndarray
-    poses: np.ndarray
-    half_width: np.ndarray
-
-
 def shape(layout: Layout, body: Body) -> None:
     """For vehicles up to the size of `body`."""
     shortest = 1.5 * body.length + SPARE_LANE_M
+    _enclose_tight_bends(layout, body)
     _absorb_short_roads(layout, shortest)
     for _ in range(MOST_PASSES):  # each makes movements longer, and they may then sweep other lanes
         if not _trim_lanes(layout, body):
@@ -51,34 +33,55 @@ def shape(layout: Layout, body: Body) -> None:
         _absorb_short_roads(layout, shortest)
 
 
-def clearances(movements: Sequence[Movement], body: Body) -> dict[tuple[int, int], Clearance]:
-    """For each ordered pair that can touch, by index."""
-    sweeps = _sweeps(movements, body)
-    first, second = _touching(sweeps, sweeps, body)
-    pairs, which = np.unique(sweeps.owner[first] * len(movements) + sweeps.owner[second], return_inverse=True)
-    clear, stagger = np.full((2, len(pairs)), -np.inf)
-    np.maximum.at(clear, which, sweeps.along[second] + SAMPLE_M)
-    np.maximum.at(stagger, which, np.abs(sweeps.along[second] - sweeps.along[first]))
-    found = {}
-    for pair, metres, apart in zip(pairs.tolist(), clear.tolist(), stagger.tolist(), strict=True):
-        one, other = divmod(pair, len(movements))
-        if one != other:
-            in_file = movements[one].start is movements[other].start and apart < body.length + body.width + SAMPLE_M
-            found[one, other] = Clearance(metres, in_file)
-    return found
+def _enclose_tight_bends(layout: Layout, body: Body) -> None:
+    """Makes a junction of each bend in which vehicles of two lanes could touch, so that they take turns there."""
+    shares = _shares_in_tight_bends(layout.lanes, body)
+    roads, unused = layout.roads(), itertools.count(max(lane.road for lane in layout.lanes) + 1)
+    arriving, _ = layout.movements_by_lane()
+    for road, tight in shares.items():
+        tight, lanes = np.sort(tight), roads[road]
+        lengths = [curves.length(lane.curve) for lane in lanes]
+        bends = np.split(tight, np.flatnonzero(np.diff(tight) * min(lengths) > body.length) + 1)
+        whole, done = [lane.curve for lane in lanes], 0.0
+        for bend in bends:  # each takes off the road before it, and the lanes themselves keep what is left
+            start, stop = bend[0], bend[-1] + SAMPLE_M / max(lengths)
+            before = roads[number := next(unused)] = []
+            for lane, curve, length in zip(lanes, whole, lengths, strict=True):
+                piece = replace(lane, road=number, curve=curves.cut(curve, done * length, start * length))
+                for movement in arriving[lane]:
+                    movement.end = piece
+                arriving[lane] = [Movement(piece, lane, curves.cut(curve, start * length, stop * length))]
+                lane.curve = curves.cut(curve, stop * length, length)
+                before.append(piece)
+                layout.movements += arriving[lane]
+            done = stop
+    if shares:
+        layout.lanes = [lane for lanes in roads.values() for lane in lanes]
 
 
-def crossing_lanes(layout: Layout) -> list[tuple[Strip, Strip, np.ndarray]]:
-    """Pairs of lanes that run over each other away from any junction, each with a place where they do."""
-    spans = [np.arange(2.0, curves.length(lane.curve) - 2.0, 2.0) for lane in layout.lanes]
-    boxes = _boxes([lane.curve for lane in layout.lanes], spans, [0.0] * len(spans))
-    first, second = KDTree(boxes.poses[:, :2]).query_pairs(1.8, output_type="ndarray").T
-    apart = (boxes.owner[first] != boxes.owner[second]) | (np.abs(boxes.along[first] - boxes.along[second]) > 10.0)
-    level = np.abs(boxes.poses[first, Z] - boxes.poses[second, Z]) < HEADROOM_M
-    places = {
-        (boxes.owner[a], boxes.owner[b]): a for a, b in zip(first[apart & level], second[apart & level], strict=True)
-    }
-    return [(layout.lanes[one], layout.lanes[other], boxes.poses[at]) for (one, other), at in sorted(places.items())]
+def _shares_in_tight_bends(lanes: list[Strip], body: Body) -> dict[int, list[float]]:
+    """By road, how far along it are the places at which a vehicle could touch one that overhangs, or is overhung."""
+    body = body._replace(width=body.width - 2 * SIDE_MARGIN_M)  # traffic is not to be held up for a near miss
+    if not any(_overhangs(lane, body).any() for lane in lanes):
+        return {}
+    lengths = np.array([curves.length(lane.curve) for lane in lanes])
+    spans = [np.arange(body.length / 2, length - body.length / 2, SAMPLE_M) for length in lengths]
+    boxes = boxes_along([lane.curve for lane in lanes], spans, [half_width_in(lane, body) for lane in lanes])
+    legs = (np.searchsorted(curves.distances(lane.curve), span) - 1 for lane, span in zip(lanes, spans, strict=True))
+    wide = boxes.where(np.concatenate([_overhangs(lane, body)[leg] for lane, leg in zip(lanes, legs, strict=True)]))
+    first, second = touching(wide, boxes, body)
+    foreign = wide.owner[first] != boxes.owner[second]
+    shares: dict[int, list[float]] = defaultdict(list)
+    for places in (wide.where(np.unique(first[foreign])), boxes.where(np.unique(second[foreign]))):
+        for lane, along in zip(places.owner.tolist(), places.along.tolist(), strict=True):
+            shares[lanes[lane].road].append(along / lengths[lane])
+    return shares
+
+
+def _overhangs(lane: Strip, body: Body) -> np.ndarray:
+    """On which legs of a lane a vehicle's corners swing out by more than the room between two that pass."""
+    curvature = np.abs(np.diff(lane.curve[:, HEADING])) / np.diff(curves.distances(lane.curve))
+    return curvature * body.length**2 / 8 > lane.width - 2 * half_width_in(lane, body)
 
 
 def _absorb_short_roads(layout: Layout, shortest: float) -> None:
@@ -143,9 +146,9 @@ def _trim_lanes(layout: Layout, body: Body) -> bool:
     front_at_line = lengths - body.length / 2
     near = np.arange(0.0, MOST_TRIMMED_M, SAMPLE_M)
     spans = [np.concatenate([near[near < last], (last - near)[near < last]]) for last in front_at_line]
-    standing = _boxes([lane.curve for lane in lanes], spans, [_half_width(lane, body) for lane in lanes])
-    sweeps = _sweeps(movements, body)
-    in_lane, in_sweep = _touching(standing, sweeps, body)
+    standing = boxes_along([lane.curve for lane in lanes], spans, [half_width_in(lane, body) for lane in lanes])
+    sweeps = sweeps_of(movements, body)
+    in_lane, in_sweep = touching(standing, sweeps, body)
 
     number = {lane: index for index, lane in enumerate(lanes)}
     own = np.array([(number[movement.start], number[movement.end]) for movement in movements])
@@ -170,49 +173,3 @@ def _trim_lanes(layout: Layout, body: Body) -> bool:
             movement.curve = curves.join(curves.cut(lane.curve, stop, whole), movement.curve)
         lane.curve = curves.cut(lane.curve, start, stop)
     return bool(foreign.any())
-
-
-def _half_width(lane: Strip, body: Body) -> float:
-    """A vehicle wider than its lane counts as just fitting, or nothing could ever pass it."""
-    return min(body.width / 2 + SIDE_MARGIN_M, lane.width / 2 - 0.1)
-
-
-def _sweeps(movements: Sequence[Movement], body: Body) -> _Boxes:
-    """From the nose crossing the line until the centre is in the next lane. Distances count from the line."""
-    paths, spans, run_ups = [], [], []
-    for movement in movements:
-        approach = curves.length(movement.start.curve)
-        run_up = min(body.length / 2, approach)
-        paths.append(curves.join(curves.cut(movement.start.curve, approach - run_up, approach), movement.curve))
-        whole = curves.length(paths[-1])
-        spans.append(np.linspace(0.0, whole, math.ceil(whole / SAMPLE_M) + 1))
-        run_ups.append(run_up)
-    boxes = _boxes(paths, spans, [_half_width(movement.start, body) for movement in movements])
-    boxes.along -= np.array(run_ups)[boxes.owner]
-    return boxes
-
-
-def _boxes(paths: Sequence[np.ndarray], spans: Sequence[np.ndarray], half_widths: Sequence[float]) -> _Boxes:
-    owner = np.repeat(np.arange(len(paths)), [len(span) for span in spans])
-    poses = [curves.sample(path, span) for path, span in zip(paths, spans, strict=True)]
-    along = np.concatenate([np.zeros(0), *spans])
-    return _Boxes(owner, along, np.concatenate([np.zeros((0, 4)), *poses]), np.array(half_widths)[owner])
-
-
-def _touching(some: _Boxes, others: _Boxes, body: Body) -> tuple[np.ndarray, np.ndarray]:
-    half_length = (body.length + SAMPLE_M / 2) / 2
-    reach = 2 * math.hypot(half_length, body.width / 2 + SIDE_MARGIN_M)
-    near = KDTree(some.poses[:, :2]).sparse_distance_matrix(KDTree(others.poses[:, :2]), reach, output_type="ndarray")
-    first, second = near["i"], near["j"]
-    apart = others.poses[second] - some.poses[first]
-    sides = [
-        (
-            np.cos(boxes.poses[:, HEADING])[rows],
-            np.sin(boxes.poses[:, HEADING])[rows],
-            half_length,
-            boxes.half_width[rows],
-        )
-        for boxes, rows in ((some, first), (others, second))
-    ]
-    touch = boxes_overlap(apart[:, X], apart[:, Y], *sides) & (np.abs(apart[:, Z]) < HEADROOM_M)
-    return first[touch], second[touch]

@@ -162,3 +162,14 @@ def test_disconnected_parts_and_dead_ends_just_work(run):
     counters = run(map={"roads": roads}, populations=[{"count": 20}]).drive(300).counters
     assert (counters.collisions, counters.off_road, counters.stuck) == (0, 0, 0)
     assert counters.entered > 20
+
+
+@pytest.mark.parametrize(("lanes", "one_way"), [(1, False), (2, False), (2, True)])
+def test_long_vehicles_take_turns_in_a_bend_that_they_overhang(run, lanes, one_way):
+    zigzag = [[0, 0], [200, 0], [200, 150], [400, 150], [400, 400]]
+    road = {"points": zigzag, "lanes": lanes, "one_way": one_way, "corner_radius": 14}
+    coach = {"length": 18, "width": 2.5, "acceleration": 1.5, "grip": 4}
+    buses = [{"count": 6 * lanes, "vehicle": "coach"}]
+    counters = run(map={"roads": [road]}, vehicle_types={"coach": coach}, populations=buses).drive(400).counters
+    assert (counters.collisions, counters.off_road, counters.stuck, counters.deadlocks_broken) == (0, 0, 0, 0)
+    assert counters.left > 12
