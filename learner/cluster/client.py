@@ -63,6 +63,8 @@ class Cluster(DaskWorkers):
 
     def _check(self) -> None:
         """Workers come and go, so each is vetted when it is first seen."""
+        if self._client.status != "running":  # it would try to connect again, but its jobs are gone
+            raise ConnectionError
         if time.monotonic() < self._checked_at + POLL_S:
             return
         present: dict[str, int] = self._client.nthreads()  # pyright: ignore[reportAssignmentType]
