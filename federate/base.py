@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -106,7 +106,7 @@ class Federate(Hooks):
         """Make entities another's from the next step on. Publish them in this step, and not again."""
         self._connection.custody.give(handover, to.id, self.now + 1)
 
-    def checkpoint(self, handovers: Sequence[Handover]) -> None:
+    def checkpoint(self, handovers: Iterable[Handover]) -> None:
         """For a SAF: all that it owns, for its heir to adopt should it be lost."""
         self._connection.custody.checkpoint(handovers)
 
@@ -188,6 +188,7 @@ class Federate(Hooks):
                 stores=self.stores,
                 exact=self.exact_states,
                 rank=self.rank,
+                stretches=True,
             )
         except ValidationError as error:
             raise InputError(f"federate {self.name!r}", messages.first_problem(error)) from None
@@ -235,7 +236,9 @@ class Federate(Hooks):
                 self._run_step(step)
                 # Resigning in place of advancing makes everyone see it in the same step. A recorder, though,
                 # must be let into the next step to confirm the observations of this one.
-                if not self._resigning or self._owes_observations():
+                if resigning := self._resigning:
+                    connection.cut_stretch()
+                if not resigning or self._kept.is_awaited():
                     connection.advance(step)
         except WasEvicted:
             return self._resigning
@@ -277,7 +280,7 @@ class Federate(Hooks):
     def _run_step(self, step: int) -> None:
         self.now, self._stepping = step, True
         connection = self._connection
-        events = connection.session.take_events()  # first, because collecting may bring in those of the next step
+        events = connection.take_events()
         self._take_in()
         self._dispatch(events)
         self._duties.before_step(step)
@@ -324,6 +327,7 @@ class Federate(Hooks):
         """Take in the last messages, and stay while observations are still on their way to disk."""
         self.ending = True
         connection, deadline = self._connection, time.monotonic() + WIND_DOWN_S
+        connection.cut_stretch()
         with contextlib.suppress(WasEvicted, RtiLost):
             if end := connection.session.end:
                 connection.inbox.read_through(end.expect, WIND_DOWN_S / 2)
@@ -332,12 +336,9 @@ class Federate(Hooks):
                 self._dispatch(connection.session.take_events())
                 connection.outbox.send_snapshots(max(self.now, 0))
                 self.idle()
-                if not (self._owes_observations() or self._awaits_observations()) or time.monotonic() > deadline:
+                if not (self._kept.is_awaited() or self._awaits_observations()) or time.monotonic() > deadline:
                     return
                 connection.session.listen(0.005)
-
-    def _owes_observations(self) -> bool:
-        return self._kept.is_awaited()
 
     def _awaits_observations(self) -> bool:
         others = (member for member in self.members if member.ready and member.name != self.name)

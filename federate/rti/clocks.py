@@ -3,23 +3,24 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
-from ...protocol.messages import ENDLESS, Grant, Pace
+from ...protocol.messages import ENDLESS, Grant, Malformed, Pace
 from ...protocol.observation import STEP_S
+from .commands import Commands
 from .members import Members, Seat
 
 GRACE_S = 1.0  # how long the end of an exercise waits for a federate that is behind
+STRETCH_S = 0.01  # what a stretch of lockstep should take; commands and latecomers wait for its end
+STRETCH_MEMBERS = 5  # within one, each tells every other of each step, which for more costs more than grants do
 
 
 class Clock(ABC):
-    def __init__(self, members: Members, last_step: int, release_commands: Callable[[int], None]) -> None:
-        self._members = members
-        self._release_commands = release_commands  # those that are due by the given step
+    def __init__(self, members: Members, last_step: int, commands: Commands) -> None:
+        self._members, self._commands = members, commands
         self._frozen_at = ENDLESS
         self._give_up_at = math.inf
         self.last_step = last_step
-        self.step = -1  # the latest that has begun
+        self.step = -1  # the latest that is known to have begun
 
     @abstractmethod
     def admit(self, seat: Seat) -> None:
@@ -30,7 +31,14 @@ class Clock(ABC):
         """Move time on as far as it may go now."""
 
     @abstractmethod
+    def finish(self, seat: Seat, step: int) -> None:
+        """Note that a federate has finished a step, and waits."""
+
+    @abstractmethod
     def _set_horizon(self, frozen_at: int, last_step: int) -> None: ...
+
+    @abstractmethod
+    def _soonest_halt(self) -> int: ...
 
     @property
     def horizon(self) -> int:
@@ -55,7 +63,7 @@ class Clock(ABC):
     def stop(self, step: int) -> int:
         """Make this the last step, or the soonest possible if it has passed."""
         self._set_horizon(self._frozen_at, min(self.last_step, max(step, self._soonest_halt())))
-        if self.step == self.last_step:
+        if self._reach() == self.last_step:
             self._start_grace()
         return self.last_step
 
@@ -65,9 +73,10 @@ class Clock(ABC):
         return [seat for seat in stepping if seat.finished < self.step]
 
     def is_over(self) -> bool:
-        return self.step == self.last_step and (not self.behind() or time.monotonic() > self._give_up_at)
+        return (self.step == self.last_step and not self.behind()) or time.monotonic() > self._give_up_at
 
-    def _soonest_halt(self) -> int:
+    def _reach(self) -> int:
+        """The latest step that may have begun."""
         return self.step
 
     def _start_grace(self) -> None:
@@ -75,19 +84,65 @@ class Clock(ABC):
 
 
 class Lockstep(Clock):
-    """A step is granted when everyone has finished the one before."""
+    """A step is granted when everyone has finished the one before. Quick, uneventful steps are granted in stretches."""
+
+    _granted, _granted_at = range(0), -math.inf  # the steps of the latest grant, and when it was given
+    _through = -1  # the last of them that may still be run
+    _last_cut = 0  # the step
 
     def admit(self, seat: Seat) -> None:
         # A latecomer listens through one whole step first, so that it begins with everybody's state.
-        seat.first_step = self.step + 2 if self.step >= 0 else 0
+        seat.first_step = self._through + 2 if self.step >= 0 else 0
 
     def run(self) -> None:
-        while self.step < self.horizon and not self.behind() and any(seat.member.ready for seat in self._members):
-            self._release_commands(self.step + 1)
+        while not any(seat.has_grant for seat in self._members) and any(seat.member.ready for seat in self._members):
+            self._through = self.step
+            if late := self.behind():  # they left a stretch for want of a word that others did get
+                return self._grant(late, late=True)
+            if self.step >= self.horizon:
+                return
+            self._commands.release(self.step + 1)
             self.step += 1
-            for seat in self._members:
-                if seat.first_step is not None and seat.first_step <= self.step:
-                    self._members.send(seat.route, Grant(step=self.step, expect=seat.take_expect()))
+            self._through = self._end_of_stretch()
+            self._granted, self._granted_at = range(self.step, self._through + 1), time.monotonic()
+            self._grant(self.behind())
+
+    def finish(self, seat: Seat, step: int) -> None:
+        self._note_running(seat, step)
+        seat.finished, seat.has_grant = step, False
+        self._through = min(self._through, step + 1)  # nobody gets further without it
+
+    def cut(self, seat: Seat, step: int) -> None:
+        self._note_running(seat, step)
+        self._through = self._last_cut = self.step
+
+    def _note_running(self, seat: Seat, step: int) -> None:
+        if not seat.has_grant or step not in self._granted or step <= seat.finished:
+            raise Malformed(f"{seat.member.name} named step {step} out of turn")
+        self.step, self._through = max(self.step, step), max(self._through, step)
+
+    def _end_of_stretch(self) -> int:
+        """Stretches grow for as long as none is cut, up to as many steps as fit at the pace of the last."""
+        ready = [seat for seat in self._members if seat.first_step is not None]
+        if len(ready) > STRETCH_MEMBERS or len(self.behind()) < len(ready):
+            return self.step
+        if not all(seat.member.stretches for seat in ready):
+            return self.step
+        fitting = STRETCH_S * (self.step - self._granted.start) / max(time.monotonic() - self._granted_at, 1e-4)
+        more = int(min(fitting, (self.step - self._last_cut) / 4))
+        return max(min(self.step + more, self.horizon, self._commands.next_due() - 1), self.step)
+
+    def _grant(self, seats: list[Seat], late: bool = False) -> None:
+        for seat in seats:
+            seat.has_grant = True
+            grant = Grant(step=self.step, expect=seat.take_expect(), through=self._through, late=late)
+            self._members.send(seat.route, grant)
+
+    def _reach(self) -> int:
+        return self._through
+
+    def _soonest_halt(self) -> int:
+        return self._through
 
     def _set_horizon(self, frozen_at: int, last_step: int) -> None:
         self._frozen_at, self.last_step = frozen_at, last_step
@@ -105,12 +160,15 @@ class RealTime(Clock):
 
     def run(self) -> None:
         if self._origin is None:
-            self._release_commands(0)
+            self._commands.release(0)
             self._set_origin(0.0)
         self.step = self._step_due()
-        self._release_commands(min(self.step + 2, self.horizon + 1))  # early, so that they arrive before their step
+        self._commands.release(min(self.step + 2, self.horizon + 1))  # early, so that they arrive before their step
         if self.step == self.last_step:
             self._start_grace()
+
+    def finish(self, seat: Seat, step: int) -> None:
+        seat.finished = step
 
     def running_time(self) -> float | None:
         now = self._time()

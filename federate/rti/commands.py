@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...protocol.messages import Acknowledge, Command, Create, Query, Remove, Route, Transfer
+from ...protocol.messages import ENDLESS, Acknowledge, Command, Create, Query, Remove, Route, Transfer
 from .members import Members, Seat
 
 WAITING_LIMIT = 1024
@@ -41,6 +41,9 @@ class Commands:
             self._pass_on(order)
         else:
             self._waiting.append(order)
+
+    def next_due(self) -> int:
+        return min((order.command.step for order in self._waiting), default=ENDLESS)
 
     def release(self, step: int) -> None:
         """Pass on what is due by this step, in an order that does not depend on when it arrived."""

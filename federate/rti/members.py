@@ -23,6 +23,7 @@ class Seat:
     unreached: set[str]  # synchronisation points
     first_step: int | None = None  # None until it takes part in time
     finished: int = -1  # its last finished step
+    has_grant: bool = False  # lockstep: it has yet to say where it stopped
     report: Report | None = None  # its latest
     expect: dict[int, int] = field(default_factory=dict)  # by sender, the last sequence number that was sent to it
 

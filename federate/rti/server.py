@@ -94,7 +94,7 @@ class Rti:
         self._run_number += 1
         self._exercise = secrets.randbits(52)
         self._commands, self._ledger = Commands(self._members), Ledger(self._members)
-        self._clock = (Lockstep if self._lockstep else RealTime)(self._members, self._last_step, self._commands.release)
+        self._clock = (Lockstep if self._lockstep else RealTime)(self._members, self._last_step, self._commands)
         self._began: float | None = None
         self._ended = self._again = False
         self._returning: list[str] = []  # those who have resigned to join the next run
@@ -191,9 +191,11 @@ class Rti:
                 members.send(route, messages.Evicted())
             return
         match message:
-            case messages.Advance() if not self._lockstep or message.step == self._clock.step:
-                seat.finished = message.step
+            case messages.Advance():
+                self._clock.finish(seat, message.step)
                 members.note_sent(seat, message.sent)
+            case messages.Cut() if isinstance(self._clock, Lockstep):
+                self._clock.cut(seat, message.step)
             case messages.Ready() if not seat.member.ready:
                 seat.member.ready, seat.member.operators = True, message.operators
                 members.announce()

@@ -19,6 +19,7 @@ from .reflection import EntityReflection, ExactEntities, ReckonedEntities, Refle
 from .session import Session
 from .sockets import REAL_TIME_QUEUE, open_socket
 from .streams import Kept, Streams
+from .stretch import Stretch
 
 RESIGN_S = 0.5  # how long the RTI gets to confirm a resignation
 SWEEP_STEPS = 64  # in lockstep, how often the inbox is cleared of what nobody announced
@@ -37,6 +38,8 @@ class Connection:
             raise
         self.reflections: dict[RecordClass, Reflection | EntityReflection] = {}
         self._roster = self.session.members
+        self._stretch: Stretch | None = None
+        self._is_late = False  # lockstep: the RTI has since sent what belongs to the step after the present one
         self._last_step = -1
         self._report_at = 0.0
         self._reported_step = -1
@@ -95,11 +98,17 @@ class Connection:
     def await_grant(self, carry_on: Callable[[], bool]) -> int | None:
         """Lockstep: the next step, or None at the end."""
         session = self.session
-        while (grant := session.grant) is None:
-            if session.end or not carry_on():
-                return None
-            session.listen()
-        return grant.step
+        if not self._stretch:
+            while (grant := session.grant) is None:
+                if session.end or not carry_on():
+                    return None
+                session.listen()
+            self._is_late = grant.late
+            if grant.through <= grant.step:
+                return grant.step
+            self._stretch = Stretch(grant, session, self.inbox, self.outbox, self.id)
+        self._stretch.begin_step()
+        return self._stretch.step
 
     def await_deadline(self, carry_on: Callable[[], bool], skip_late: bool) -> int | None:
         """Real time: the next step once it is due, or None at the end. Deadlines count from a fixed origin."""
@@ -122,16 +131,21 @@ class Connection:
                     session.faults.note("late steps", "is behind real time", seconds=round((clock - step) * STEP_S, 1))
                 return step
 
+    def take_events(self) -> list[messages.Message]:
+        """Those for the step that is due. Call it before `collect`, which may bring in those of the next."""
+        return [] if self._is_late else self.session.take_events()
+
     def collect(self) -> list[Delivery]:
         """What has come for the step that is due: in lockstep, exactly what was sent in the step before."""
-        members = self.session.members  # taken now, because waiting below may bring in a later roster
+        members = self._roster if self._is_late else self.session.members  # waiting below may bring a later roster
         self.outbox.follow(members)
         grant, self.session.grant = self.session.grant, None
         if grant:
             self.inbox.read_through(grant.expect)
-        if not grant or grant.step % SWEEP_STEPS == 0:
+        step = grant.step if grant else self._stretch.step if self._stretch else None
+        if step is None or step % SWEEP_STEPS == 0:
             self.inbox.read_arrived()
-        deliveries = self.inbox.take(grant.step if grant else None)
+        deliveries = self.inbox.take(step)
         if evicted := self.session.evicted:  # their entities may have another owner by now
             deliveries = [
                 each for each in deliveries if each.sender not in evicted or each.record_class is OBSERVATIONS
@@ -146,8 +160,17 @@ class Connection:
         return deliveries
 
     def advance(self, step: int) -> None:
-        self._last_step = step
-        self.session.send(messages.Advance(step=step, sent=self.outbox.marks()))
+        self._last_step, self._is_late = step, False
+        if not (self._stretch and self._stretch.end_step()):
+            self._stretch = None
+            self.session.send(messages.Advance(step=step, sent=self.outbox.marks()))
+
+    def cut_stretch(self) -> None:
+        """In place of `advance`, or before it: this federate runs no further step."""
+        if self._stretch:
+            self._stretch.cut()
+            self._stretch.end_step()
+            self._stretch = None
 
     def resign(self, again: bool = False) -> None:
         """Closing before the RTI has read this could reset the connection, and look like a failure."""

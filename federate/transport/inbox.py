@@ -1,5 +1,6 @@
 """Where a federate's peers send to. It checks what comes, notices gaps, and hands records over in a fixed order."""
 
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import zmq
 
 from ...protocol import messages
 from ...protocol.classes import OBSERVATIONS, Batch, InteractionClass, RecordClass
-from ...protocol.messages import Malformed, Marks, Records
+from ...protocol.messages import Finished, Malformed, Marks, Records
 from .outbox import Outbox
 from .session import Session
 from .sockets import TICK_S, Socket, receive
@@ -34,6 +35,8 @@ class Inbox:
         self._last: dict[int, int] = {}  # sequence numbers, by sender
         self.missed: dict[int, int] = {}  # by sender, since its last records
         self._held: list[tuple[Records, np.ndarray, int]] = []
+        self._finished: dict[int, int] = {}  # by peer, the last step of a stretch that it has finished
+        self._cut_at = -1  # the latest step at which a peer ended a stretch
 
     def read_arrived(self) -> None:
         for _ in range(READ_LIMIT):
@@ -51,6 +54,16 @@ class Inbox:
                 waited_s += TICK_S
                 if waited_s > patience_s:
                     self._note_gap(sender, mark)
+
+    def await_finished(self, step: int, peers: Iterable[int]) -> bool:
+        """Whether all finish this step of a stretch within a tick or two, and none makes it the last."""
+        deadline = time.monotonic() + TICK_S
+        for peer in peers:
+            while self._finished.get(peer, -1) < step:
+                if self._cut_at == step or time.monotonic() > deadline:
+                    return False
+                self._read(wait=True)
+        return self._cut_at != step
 
     def take(self, step: int | None = None) -> list[Delivery]:
         """Hand over what has come, by sender's name. In lockstep, what peers have sent in `step` is left for later."""
@@ -96,15 +109,24 @@ class Inbox:
         if message.sequence > last + 1:
             self._note_gap(message.sender, message.sequence - 1)
         self._last[message.sender] = message.sequence
-        if not isinstance(message, Records):
-            self._outbox.hear(message)
-        elif message.topic not in self._classes:
-            raise Malformed(f"{message.topic} is not subscribed to")
-        elif len(frames) != 1:
-            raise Malformed("records need exactly two frames")
+        if isinstance(message, Records):
+            self._hold(message, frames)
+        elif isinstance(message, Finished):
+            self._finished[message.sender] = message.step
+            if message.cut:
+                self._cut_at = max(self._cut_at, message.step)
         else:
-            records = self._classes[message.topic].unpack(frames[0].buffer)
-            self._held.append((message, records, self.missed.pop(message.sender, 0)))
+            self._outbox.hear(message)
+
+    def _hold(self, header: Records, frames: list[zmq.Frame]) -> None:
+        if header.topic not in self._classes:
+            raise Malformed(f"{header.topic} is not subscribed to")
+        if len(frames) != 1:
+            raise Malformed("records need exactly two frames")
+        records = self._classes[header.topic].unpack(frames[0].buffer)
+        self._held.append((header, records, self.missed.pop(header.sender, 0)))
+        if header.finished:
+            self._finished[header.sender] = header.step
 
     def _note_gap(self, sender: int, last_missing: int) -> None:
         missed = last_missing - self._last.get(sender, 0)

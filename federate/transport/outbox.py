@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,10 +30,27 @@ class _Link:
     owed: set[str] = field(default_factory=set)  # classes of which it needs a snapshot
     area: Area | None = None  # outside which it is sent no entity
     holds_none: bool = True  # of our entities, in the last snapshot
+    held: tuple[messages.Records, bytes] | None = None  # numbered, and not yet sent
 
     def send(self, message: LinkMessage, records: bytes | None = None) -> bool:
         """False if its queue is full. The number is spent even so, which shows the receiver the gap."""
+        self.flush()
         self.sequence += 1
+        return self._put(message, records)
+
+    def hold(self, header: messages.Records, records: bytes) -> bool:
+        """Send it before whatever comes next. Only for lockstep, where no queue is ever full."""
+        self.flush()
+        self.sequence += 1
+        self.held = header, records
+        return True
+
+    def flush(self) -> None:
+        if self.held:
+            self._put(*self.held)
+            self.held = None
+
+    def _put(self, message: LinkMessage, records: bytes | None) -> bool:
         try:
             self.socket.send(messages.encode(message), NOW if records is None else NOW | MORE)
         except zmq.Again:
@@ -62,6 +78,7 @@ class Outbox:
         self._members: dict[int, Member] = {}
         self._links: dict[int, _Link] = {}
         self.entities = np.zeros(0, ENTITIES.dtype)  # as last published
+        self.holds_back = False  # each link's newest records, so that they can carry the word of `finish`
         kept.stream = kept.stream or welcome.id
 
     def follow(self, members: dict[int, Member]) -> None:
@@ -106,10 +123,21 @@ class Outbox:
             if owed and (update := self._sources[record_class].snapshot()):
                 self._send(record_class, update, owed, step)
 
+    def finish(self, step: int, peers: Iterable[int], cut: bool) -> None:
+        """Tell these peers that nothing more is coming for this step of a stretch."""
+        self.holds_back = False
+        for link in filter(None, map(self._link, peers)):
+            if link.held and not cut:
+                link.held[0].finished = True
+                link.flush()
+            else:
+                link.send(messages.Finished(sender=self._id, sequence=link.sequence + 1, step=step, cut=cut))
+
     def marks(self) -> Marks:
         """The last sequence number of each link that has been used since the last call."""
         used = [link for link in self._links.values() if link.sequence > link.reported]
         for link in used:
+            link.flush()
             link.reported = link.sequence
         return tuple([(link.member.id, link.sequence) for link in used])
 
@@ -170,7 +198,7 @@ class Outbox:
                 stream=update.stream,
                 first=update.first,
             )
-            if not link.send(header, packed):
+            if not (link.hold if self.holds_back else link.send)(header, packed):
                 link.owed.add(record_class.name)
             elif update.snapshot:
                 link.owed.discard(record_class.name)
@@ -190,10 +218,9 @@ def _shares(update: Update, links: list[_Link]) -> Iterator[tuple[_Link, bytes]]
         return
     places = [states] if update.before is None else [states, update.before]
     x, y = (np.array([each[name] for each in places]) for name in "xy")
-    least, most = (
-        partial(each.reduce, axis=None, initial=end) for each, end in ((np.fmin, np.inf), (np.fmax, -np.inf))
-    )
-    extent = Area(least(x), least(y), most(x) + 1, most(y) + 1)
+    west, south = (np.fmin.reduce(each, axis=None, initial=np.inf) for each in (x, y))
+    east, north = (np.fmax.reduce(each, axis=None, initial=-np.inf) for each in (x, y))
+    extent = Area(west, south, east + 1, north + 1)
     for link in links:
         if link.area:
             near = pick(states, np.any(link.area.holds(x, y), axis=0)) if extent.meets(link.area) else states[:0]

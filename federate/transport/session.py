@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from typing import Any
 
 import zmq
@@ -15,6 +16,7 @@ from .keys import locate
 from .sockets import NOW, TICK_S, Socket, bind_inbox, call, open_socket, receive
 
 PROBE_S = 0.5  # after this much silence, ask the RTI whether it still knows us
+_NO_REQUESTS = frozenset({"report", "heartbeat", "checkpoint"})  # these kinds change nobody's next step
 
 
 class RtiLost(SafsimError):
@@ -48,12 +50,15 @@ class Session:
         self.leased_through = 0  # the step
         self.events: list[Message] = []
         self.resigned = False
+        self.before_request: Callable[[], None] | None = None
 
     def bind_inbox(self, socket: Socket) -> tuple[str, str | None]:
         """Its address and public key. It lets in those whom the RTI does."""
         return bind_inbox(socket, self._address, self._allowed)
 
     def send(self, message: Message) -> None:
+        if self.before_request and message.kind not in _NO_REQUESTS:
+            self.before_request()
         frame = messages.encode(message)
         if len(frame) > messages.MESSAGE_LIMIT_BYTES:
             raise SafsimError(f"a {message.kind} message of {len(frame)} bytes is over the protocol's limit")

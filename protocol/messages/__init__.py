@@ -24,7 +24,7 @@ from .commands import (
     Transfer,
     Vitals,
 )
-from .links import LinkMessage, Records, Resend, Stored
+from .links import Finished, LinkMessage, Records, Resend, Stored
 from .membership import (
     Evicted,
     Heartbeat,
@@ -41,7 +41,7 @@ from .membership import (
     Welcome,
 )
 from .ownership import Checkpoint, Give, Parcel, Take
-from .timing import Advance, End, Grant, Lease, Pace, Reach, Report, Synchronised
+from .timing import Advance, Cut, End, Grant, Lease, Pace, Reach, Report, Synchronised
 from .wire import (
     ENDLESS,
     KINDS,
@@ -76,11 +76,13 @@ __all__ = [
     "Command",
     "Count",
     "Create",
+    "Cut",
     "Describe",
     "End",
     "EntityId",
     "Evicted",
     "Fetch",
+    "Finished",
     "Finite",
     "Freeze",
     "Give",

@@ -16,6 +16,15 @@ class Records(LinkMessage):
     partial: bool = False  # entities only: just those of the receiver's area
     stream: Count = 0  # observations only: the id that the sender had when it first joined
     first: Count = 0  # observations only: how many records of that stream came before these
+    finished: bool = False  # it also stands for a `Finished` of this step
+
+
+@on_the_wire
+class Finished(LinkMessage):
+    """Within a stretch of lockstep: nothing more is coming for this step."""
+
+    step: Step
+    cut: bool = False  # the stretch ends here
 
 
 @on_the_wire

@@ -26,6 +26,7 @@ class Profile(Fields):
     stores: bool = False  # it puts observations on disk, and says so to their senders
     exact: bool = False  # in real time, it wants every entity's state in every step
     rank: Count | None = None  # a SAF's place among the SAFs
+    stretches: bool = False  # in lockstep, it can run several steps under one grant
 
 
 class Member(Profile):

@@ -21,6 +21,15 @@ class Grant(Message):
 
     step: Step
     expect: Marks = ()
+    through: Step = 0  # if later than `step`, the last of a stretch that members run among themselves
+    late: bool = False  # others have run this step already, as part of a stretch
+
+
+@on_the_wire
+class Cut(Message):
+    """The stretch ends with this step, which the sender is running."""
+
+    step: Step
 
 
 @on_the_wire

@@ -26,7 +26,8 @@ EXAMPLES = [
     messages.Evicted(),
     messages.Reach(label="a"),
     messages.Synchronised(label="a"),
-    messages.Grant(step=4, expect=((1, 2), (3, 4))),
+    messages.Grant(step=4, expect=((1, 2), (3, 4)), through=9),
+    messages.Cut(step=6),
     messages.Pace(step=1, time=0.25, last_step=messages.ENDLESS),
     messages.Advance(step=4),
     messages.End(),
@@ -54,6 +55,7 @@ EXAMPLES = [
     messages.Checkpoint(states=b"", taken=3, completes=1),
     messages.Records(sender=1, sequence=1, topic="entity_state", step=0, snapshot=True),
     messages.Resend(sender=1, sequence=2, topic="entity_state"),
+    messages.Finished(sender=1, sequence=2, step=6, cut=True),
     messages.Stored(sender=1, sequence=3, count=10),
 ]
 
