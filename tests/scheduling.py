@@ -1,7 +1,7 @@
 """How the whole suite shares the machine. A run of chosen files or tests has one process, unless it is given `-n`.
 
 Tests of live exercises mostly wait, so several run at once. They also have deadlines, so the tests that only compute
-run beside them at the lowest priority, in the time that they leave.
+run beside them at a low priority, in the time that they leave.
 """
 
 import os
@@ -62,4 +62,4 @@ def pytest_xdist_setupnodes():
 @pytest.fixture(scope="session", autouse=True)
 def _give_way(worker_id):
     if worker_id == BACKGROUND_WORKER and os.environ["PYTEST_XDIST_WORKER_COUNT"] != "1" and hasattr(os, "nice"):
-        os.nice(19)
+        os.nice(10)
