@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, Self
 
 import msgpack
 
+from .interrupts import on_interrupt
+
 KILL_S = 4.2  # after being told to stop; a little longer than a role gives itself
 WAIT_S = 0.1
 OPENING = b"safsim reports follow\n"  # whatever comes before is a login script's
@@ -33,20 +35,17 @@ class Processes:
     def __init__(self) -> None:
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._running: dict[str, _Child] = {}
-        self._handlers: dict[int, Any] = {}
+        self._handlers = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._handlers[number] = signal.signal(number, lambda *_: self.post(Event("", "interrupt")))
+        self._handlers.enter_context(on_interrupt(lambda: self.post(Event("", "interrupt"))))
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
         for _ in self.events():
             pass
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+        self._handlers.close()
 
     def __iter__(self) -> Iterator[str]:
         return iter(list(self._running))

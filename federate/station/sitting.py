@@ -23,6 +23,7 @@ from ...scenarios.network import build_network
 from ...scenarios.study_files import load_parts
 from ..base import Federate
 from ..guests import guest_name, visit
+from ..interrupts import on_interrupt
 from ..launch.cast import LEARNER
 from ..launcher import run_exercise
 from ..logs import log
@@ -77,12 +78,11 @@ class Sitting:
                 recorder = Recorder(address, path, self.overwrite, name=name, on_file=note)
                 stack.enter_context(_beside(recorder, recorder.dismiss))
 
-            def leave(*_: object) -> None:
+            def leave() -> None:
                 self.interrupted = True
                 station.resign()
 
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, leave))
+            stack.enter_context(on_interrupt(leave))
             station.run()
 
     @property

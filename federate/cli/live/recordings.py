@@ -1,10 +1,7 @@
 """Commands that record an exercise, mend a recording and play one back."""
 
-import contextlib
-import signal
 import socket
 import zlib
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +12,7 @@ from ....protocol.files import check_output, numbered
 from ....protocol.observation import STEP_S
 from ....protocol.text import printable
 from ...guests import PATIENCE_S, guest_name, visit
+from ...interrupts import on_interrupt
 from ..terminal import LOOPBACK, Listen, NoBrowser, Overwrite, announce_pages
 from .joining import Join, OptionalJoin
 
@@ -51,7 +49,7 @@ def record(
         on_file=lambda file: log.info(f"recording to {file}"),
         patience_s=PATIENCE_S,
     )
-    with _on_interrupt(recorder.dismiss):
+    with on_interrupt(recorder.dismiss):
         recorder.run()
     if not recorder.paths:
         raise SafsimError("nothing was recorded, as the exercise ran no step")
@@ -141,7 +139,7 @@ def replay(
         programme = validate(Programme, choices | {"path": str(path)}, "options")
         if join:
             player = Replay(join, programme, guest_name("replay"), PATIENCE_S)
-            with _on_interrupt(player.resign):
+            with on_interrupt(player.resign):
                 player.run()
             print(printable(f"Played {file} up to {player.position * STEP_S:.1f} s"))
             return
@@ -187,14 +185,3 @@ def describe_recording(path: Path) -> str:
             lines.append(f"Bookmark at {mark['time']:.1f} s: {mark['text'].decode(errors='ignore')}")
     lacks = [f"Incomplete: {line}" for line in shortcomings(recording, every_gap=True)]
     return "\n".join(map(printable, lines + (lacks or ["Nothing is missing."])))
-
-
-@contextlib.contextmanager
-def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C and SIGTERM call `stop`, so that neither lands in the middle of a write."""
-    handlers = {number: signal.signal(number, lambda *_: stop()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
