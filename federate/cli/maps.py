@@ -7,7 +7,7 @@ import typer
 
 from ...protocol.errors import InputError
 from ...protocol.files import check_output, write_whole
-from .terminal import SCENARIO_HELP, Overwrite, Vehicles, progress_bar
+from .terminal import SCENARIO_HELP, Overwrite, Plugins, Vehicles, load_given_plugins, progress_bar
 
 commands = typer.Typer()
 
@@ -20,6 +20,7 @@ def draw_map(
     out: Annotated[Path, typer.Argument(help="The picture to write: .png, .svg or .pdf.")],
     after: Annotated[float | None, typer.Option(metavar="S", help="Show the traffic after this many seconds.")] = None,
     vehicles: Vehicles = None,
+    plugins: Plugins = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a scenario's lanes and vehicles, with axes in the metres that its routes use."""
@@ -31,6 +32,7 @@ def draw_map(
     if image_format not in FORMATS:
         raise InputError(out, "must end in .png, .svg or .pdf")
     check_output(out, overwrite)
+    load_given_plugins(plugins)
     with progress_bar() as show:
         exercise = Exercise(load_scenario(scenario, vehicles=vehicles, duration=after or None))
         while after and not exercise.finished:

@@ -5,19 +5,13 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 from commands import SAFSIM
 from safsim.entities import load_agent
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
 QUICK = ("--effort", 0.05, "--islands", 2)
-
-
-def example_in(page):
-    return re.search(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
 def rows_of(path):
@@ -92,43 +86,6 @@ def test_a_run_survives_ctrl_c_and_a_kill_and_ends_as_an_unbroken_one(cli, short
     cli("learn", short_log, "--out", out, *options)
     cli("learn", short_log, "--out", tmp_path / "unbroken.json", *options)
     assert out.read_bytes() == (tmp_path / "unbroken.json").read_bytes() and not checkpoint.exists()
-
-
-def test_the_manuals_python_examples_run(short_log, learned_path, tmp_path):
-    (tmp_path / "drive.csv").write_bytes(short_log.read_bytes())
-    (tmp_path / "agent.json").write_bytes(learned_path.read_bytes())
-    script = example_in("learning.md") + example_in("agents.md")
-    error, acceleration, yaw_rate, context = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=tmp_path
-    ).split()
-    assert 0 < float(error) < 8 and -9 <= float(acceleration) <= 4 and float(yaw_rate) == 0 and b"Light" in context
-
-
-def test_the_manuals_plugin_is_learned_with_shown_exported_and_driven(safsim, tmp_path):
-    (plugin := tmp_path / "pulling_away.py").write_text(example_in("extending.md"))
-    # A simulated driver who creeps for the first seconds of every start, which no bundled sensor can see.
-    rows = ["run,t,speed,speed_limit"]
-    for run, limit in enumerate((8, 11, 14, 17, 20, 23)):
-        speed = 0.0
-        for step in range(300):
-            rows.append(f"{run},{step / 10},{speed},{limit}")
-            speed += 0.1 * min(0.5 * (limit - speed), 0.3 if step < 63 else 2.5)
-    (log := tmp_path / "drive.csv").write_text("\n".join(rows))
-    agent, with_plugin = tmp_path / "agent.json", ("--plugin", plugin)
-    safsim("learn", log, "--out", agent, "--effort", 0.3, *with_plugin)
-    shown = safsim("show", agent, "--python", tmp_path / "driver.py", *with_plugin).stdout
-    assert "Pulling-Away (learned)" in shown and "Time since the vehicle last stood still." in shown
-    module = {}
-    exec((tmp_path / "driver.py").read_text(encoding="utf-8"), module)
-    action = module["Agent"]().step({"speed": 0.5, "speed_limit": 14})
-    assert action.context == "Pulling-Away" and action.acceleration < 0.8
-    result = safsim(
-        "run", "city", "--lockstep", "--vehicles", 5, "--duration", 20, "--agent", agent, "--json", *with_plugin
-    )
-    assert json.loads(result.stdout)["evolved_share"] > 0.3
-    script = "import pulling_away, safsim.entities as e; print(e.load_agent('agent.json').step({'speed': 1}).context)"
-    assert subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True) == "Pulling-Away\n"
-    assert "unknown sensor 'time_moving'" in safsim("show", agent, fails=True).stderr
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import urllib.request
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,12 +24,7 @@ from safsim.protocol.records import PARKED, state_digest
 from safsim.scenarios import Scenario, load_scenario
 from waiting import until
 
-DOCS = Path(__file__).parents[2] / "docs"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
-
-
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
 @pytest.fixture
@@ -108,9 +102,6 @@ def test_a_recording_holds_what_the_world_did_without_a_federation(tmp_path):
     assert recording.observations().tobytes() == b"".join(observed)
     last = np.concatenate([batch.records for batch in recording.batches("entity_state") if batch.step == 200])
     assert state_digest(last) == state_digest(exercise.states) == summary.state_digest
-    for example in examples("recordings.md"):
-        done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=True)
-        assert re.search(r"200 observations|^20\.0 \[", done.stdout, re.M)
 
 
 def test_convert_rebuilds_every_vehicle_of_a_real_time_recording(cli, tmp_path):
@@ -156,25 +147,6 @@ def test_a_refused_injection_is_an_error():
     with pytest.raises(SafsimError, match=r"could not be injected.*hovercraft"):
         scenario = load_scenario("city", vehicles=4, duration=1)
         run_exercise(scenario, lockstep=True, injections=[Injection(doctrine_agent(), vehicle="hovercraft")])
-
-
-def test_the_examples_in_the_guide_run(federation, capsys):
-    from_python, camera, instructor = examples("federation.md")
-    exec(from_python, {})
-    assert re.fullmatch(r"\[\d+\] \d+\.\d+\n", capsys.readouterr().out)
-
-    def output_of(example, scenario, **settings):
-        guests = []
-        summary = run_exercise(
-            scenario, on_address=lambda address: guests.append(federation.spawn(example, address)), **settings
-        )
-        assert "malformed" not in summary.faults
-        return guests[0].communicate(timeout=60)[0]
-
-    caught = output_of(camera, load_scenario("city", vehicles=20, duration=20), lockstep=True, expect=["camera"])
-    assert 0 < int(caught.removesuffix(" vehicles caught\n")) <= 21
-    done, steps_later = output_of(instructor, load_scenario("city", vehicles=5, duration=60)).split()
-    assert done == "True" and int(steps_later) >= 20
 
 
 def test_an_agent_is_injected_from_the_shell(cli, federation, tmp_path):

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,7 +7,6 @@ from safsim.entities import doctrine_agent
 from safsim.protocol.errors import InputError
 from safsim.scenarios import BUNDLED, Scenario, load_scenario
 from safsim.scenarios.loading import apportion
-from safsim.scenarios.network import build_network
 
 GRID = "[map.grid]\n"
 
@@ -75,12 +73,3 @@ def test_a_fault_is_named_with_its_place(tmp_path, text, message):
 def test_an_unknown_name_lists_the_bundled_ones():
     with pytest.raises(InputError, match=r"cty: no such file.*city"):
         load_scenario("cty")
-
-
-def test_the_manuals_examples_are_valid(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "scenarios.md").read_text(encoding="utf-8")
-    examples = [text for text in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL) if "file =" not in text]
-    assert examples
-    for text in examples:
-        (tmp_path / "example.toml").write_text(text)
-        assert len(build_network(load_scenario(tmp_path / "example.toml")).lanes)

@@ -13,7 +13,7 @@ from ....protocol.observation import STEP_S
 from ....protocol.text import printable
 from ...guests import PATIENCE_S, guest_name, visit
 from ...interrupts import on_interrupt
-from ..terminal import LOOPBACK, Listen, NoBrowser, Overwrite, announce_pages
+from ..terminal import LOOPBACK, Listen, NoBrowser, Overwrite, Plugins, announce_pages, load_given_plugins
 from .joining import Join, OptionalJoin
 
 commands = typer.Typer()
@@ -99,6 +99,7 @@ def replay(
     dis_address: Annotated[str | None, typer.Option(metavar="IP", help="Where to; loopback by default.")] = None,
     dis_port: Annotated[int | None, typer.Option(metavar="N", help="The UDP port to send to; 3000 by default.")] = None,
     listen: Listen = LOOPBACK,
+    plugins: Plugins = None,
     no_browser: NoBrowser = False,
 ) -> None:
     """Play a recording in an exercise of its own, with the console, or with --join in one that is running."""
@@ -131,6 +132,7 @@ def replay(
         "without": without or (),
     }
     choices |= {"own_exercise": not join, "hold": not (join or no_browser) if hold is None else hold}
+    load_given_plugins(plugins)
     world = load_scenario(scenario) if scenario else None
     if join:
         with visit(join, "replay") as visitor:

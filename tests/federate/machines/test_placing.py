@@ -1,18 +1,17 @@
 """A scenario's hosts, and which roles they get."""
 
-import re
 import tomllib
 from pathlib import Path
 
 import pytest
+from manual import files_of
 from safsim.federate.launch.cast import default_roles, on_one_machine, stand_ins
 from safsim.federate.launch.orders import RoleOrders
 from safsim.protocol.documents import validate
 from safsim.protocol.errors import InputError
 from safsim.scenarios import Scenario
 
-MANUAL = (Path(__file__).parents[3] / "docs/machines.md").read_text(encoding="utf-8")
-EXAMPLE = validate(Scenario, tomllib.loads(re.search(r"```toml\n(.*?)```", MANUAL, re.S)[1]), "the manual")
+EXAMPLE = validate(Scenario, tomllib.loads(files_of("machines")["lab.toml"]), "the manual")
 
 
 def places(scenario, federates=None):

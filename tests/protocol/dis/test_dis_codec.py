@@ -1,5 +1,4 @@
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,9 +119,3 @@ def test_a_real_tank_has_its_type_and_its_turret(shared):
     tank = found.decode(pdus.STATE)[0]
     assert (type_text(int(tank["entity_type"])), tank["marking"]) == ("1.1.225.1.1.3.0", b"M1A2 1")
     assert np.isin([4096 + 11, 4416 + 13], found.decode_parts(pdus.STATE)["parameter"][: tank["parts"]]).all()
-
-
-def test_the_documented_example_runs(capsys):
-    page = (Path(__file__).parents[3] / "docs/dis.md").read_text(encoding="utf-8")
-    exec(page.split("```python")[1].split("```")[0], {})
-    assert capsys.readouterr().out == "[1 2 3] [144 144 144]\n"
