@@ -30,10 +30,10 @@ def test_the_manuals_example_runs_where_it_says():
 
 
 @pytest.mark.parametrize(
-    ("federates", "homes"), [(1, ["rack"]), (2, ["rack", "cab"]), (6, [None, None, "rack", "rack", "rack", "cab"])]
+    ("federates", "machines"), [(1, ["rack"]), (2, ["rack", "cab"]), (6, [None, None, "rack", "rack", "rack", "cab"])]
 )
-def test_another_number_of_safs_is_shared_out(federates, homes):
-    assert [host for name, host in places(EXAMPLE, federates).items() if name.startswith("saf")] == homes
+def test_another_number_of_safs_is_shared_out(federates, machines):
+    assert [host for name, host in places(EXAMPLE, federates).items() if name.startswith("saf")] == machines
 
 
 @pytest.mark.parametrize(
