@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ...protocol.text import counted
 from .cleaning import fixes, motion
 from .cleaning.order import Unusable, check_one_vehicle, put_in_order, start_clock
 from .options import Importing
@@ -104,12 +105,13 @@ def _account(reading: Reading, rows: int, remarks: list[str]) -> list[str]:
         for role, heading in reading.used.items()
     ] + ["speed from the positions"] * ("speed" not in reading.used)
     dropped = [f"{cause}: {count:,}" for cause, count in samples.faults.items() if count]
+    split = f"Split at {counted(samples.dropouts, 'dropout')}; no driving is invented across one."
     return [
         f"{reading.table.path}: {reading.table.kind}, {rows:,} rows at {1 / np.median(seconds[within]):.3g} Hz: "
         f"{metres / 1000:,.2f} km in {seconds[within].sum():,.0f} s, in {drives:,} drive{'s' * (drives > 1)}"
         + f" by {drivers:,} drivers"
         * (drivers > 1),
         f"  Columns: {', '.join(columns)}.",
-        *(f"  {remark}" for remark in remarks),
+        *(f"  {remark}" for remark in remarks + [split] * bool(samples.dropouts)),
         f"  Dropped {'; '.join(dropped) or 'nothing'}.",
     ]

@@ -14,6 +14,7 @@ class Samples:
     owner: np.ndarray  # an index into `names`
     names: list[tuple[str | None, str | None]]  # driver and run, where the file gives them
     faults: Counter[str] = field(default_factory=Counter)  # how many rows or values were dropped, by cause
+    dropouts: int = 0  # at which a drive was split
     # Once they are in order: a time that rises through the whole file, so that no window spans two drives.
     clock: np.ndarray = field(default_factory=lambda: np.zeros(0))
 

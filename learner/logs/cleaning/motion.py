@@ -37,6 +37,7 @@ def complete(samples: Samples, is_sensed: bool) -> None:
         speed[np.r_[idle, False] | np.r_[False, idle]] = 0
     lost = dropouts(samples.clock, speed, metres, bridge_stops=is_sensed) & (seconds < APART_S / 2)
     samples.split(np.flatnonzero(lost) + 1)
+    samples.dropouts += int(lost.sum())
 
 
 def _bridged(clock: np.ndarray, known: np.ndarray, lost: np.ndarray) -> np.ndarray:
