@@ -17,7 +17,7 @@ from .workers import CORES, Job, Result, Threads, Workers, WorkersError, as_they
 EAGER = 8  # so many start at once, while the caller prepares its jobs; the rest when there is work for them
 
 
-class Processes(Workers):
+class ProcessPool(Workers):
     """A job's own jobs run on threads of its process."""
 
     def __init__(self, count: int) -> None:

@@ -117,7 +117,7 @@ def open_workers(
     if key:
         raise InputError(key, "is for a cluster, but no --cluster was given")
     if processes and threads > 1:
-        from .processes import Processes
+        from .processes import ProcessPool
 
-        return Processes(threads)
+        return ProcessPool(threads)
     return Threads(threads)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from ...entities.describe import describe
+from ...protocol.text import counted
 from ..report.page import Page
 from .measures import EVOLVED, IDM, POOLED
 from .subjects import Subject
@@ -84,7 +85,7 @@ def study_page(
     seeds = len(subjects[0].evolved)
     simulated = [subject.name for subject in subjects if subject.evolved[0].file.origin.simulated]
     page.paragraph(
-        f"{len(subjects)} of the folder's drivers, each learned with {seeds} seed{'s' * (seeds > 1)}. Tables give "
+        f"{len(subjects)} of the folder's drivers, each learned with {counted(seeds, 'seed')}. Tables give "
         "means over seeds, and lie beside this page as CSV. The papers' own drivers are not available, so their "
         "figures are context and not a comparison on equal data."
         + (f" These drivers are simulated: {', '.join(simulated)}." if simulated else "")

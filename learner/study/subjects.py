@@ -9,12 +9,11 @@ from ...entities.agent import Agent
 from ...protocol.errors import InputError
 from ..closed_loop.course import Drive
 from ..evaluation import drives_of
-from ..logs.read import only_driver, tracks_by_driver
+from ..logs.read import LOG_SUFFIXES, only_driver, tracks_by_driver
 from ..logs.track import Track
 from .recordings import Attempt, attempt_in, those_that_count
 
 PARTS = ("training", "validation")
-LOG_SUFFIXES = (".csv", ".mcap")
 
 
 @dataclass
@@ -73,7 +72,7 @@ def find_drivers(folder: Path, out: Path) -> tuple[list[Sources], list[str]]:
 def read_subject(sources: Sources) -> Subject:
     name, place, logs, operator = sources
     for part in [part for part in PARTS if not logs[part]]:
-        raise InputError(place, f"has no {part} drive by {name}" if operator else f"has no {part}.csv or {part}.mcap")
+        raise InputError(place, f"has no {part} drive by {name}" if operator else f"has no log named {part}*")
     training, validation = (only_driver(tracks_by_driver(logs[part], operator), logs[part]) for part in PARTS)
     return Subject(
         name, logs, training, drives_of(training, logs["training"][0]), drives_of(validation, logs["validation"][0])
@@ -87,5 +86,6 @@ def _contents(folder: Path) -> list[Path]:
 
 
 def _logs(folder: Path, part: str) -> list[Path]:
-    files = _contents(folder)
-    return [file for file in files if file.name.lower().startswith(part) and file.suffix.lower() in LOG_SUFFIXES]
+    files = [file for file in _contents(folder) if file.name.lower().startswith(part)]
+    logs = [file for file in files if file.suffix.lower() in LOG_SUFFIXES]
+    return [log for log in logs if log.suffix.lower() != ".txt"] or logs  # text beside a log is someone's notes
