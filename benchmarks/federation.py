@@ -2,30 +2,24 @@
 
 Each federate changes all of its entities in every step, and reads everybody else's, so none can run ahead. HELICS runs
 on its ZeroMQ core, with a publication for each entity, as its users write it; and again with all packed into one.
-Run it with `uv run --group benchmarks python benchmarks/federation.py`.
 """
 
-import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.queues import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
+from harness import SPAWN, Missing, Row, peer
 from safsim.federate import ENTITIES, Federate, Rti
 
-CASES = ((1, 4000, 4000), (100, 4000, 400), (1000, 4000, 40), (10_000, 1000, 0), (100_000, 150, 0))  # entities, steps
-FEDERATES = (2, 4, 8, 16)
-ENTITIES_EACH, SCALING_STEPS = 100, 300
-REPEATS = 3
 WARM_STEPS = 5
-
-_spawn = multiprocessing.get_context("spawn")
+HELICS_OPTIONS = "--local_interface=127.0.0.1 --log_level=error"
 
 
 class Timing(NamedTuple):
     steps_a_second: float
-    latencies_s: np.ndarray  # from publishing to reading
+    latency: str  # from publishing to reading: the median, and the 99th percentile
 
 
 class Stopwatch:
@@ -39,8 +33,10 @@ class Stopwatch:
         self._latencies_s.append(self._read_at[-1] - states["y"][0])
 
     def timing(self) -> Timing:
-        read_at = self._read_at[WARM_STEPS:]
-        return Timing((len(read_at) - 1) / (read_at[-1] - read_at[0]), np.array(self._latencies_s[WARM_STEPS:]))
+        """The median pace of five stretches of the run, which a moment's load on the machine does not change."""
+        parts = np.array_split(np.diff(self._read_at[WARM_STEPS:]), 5)
+        median_ms, slow_ms = 1000 * np.percentile(self._latencies_s[WARM_STEPS:], [50, 99])
+        return Timing(1 / np.median([part.mean() for part in parts]), f"{median_ms:.3g} and {slow_ms:.3g} ms")
 
 
 def stamped(states: np.ndarray, step: int) -> np.ndarray:
@@ -75,7 +71,7 @@ def helics_member(results: SimpleQueue, number: int, federates: int, entities: i
     import helics
 
     settings = helics.helicsCreateFederateInfo()
-    settings.core_type, settings.core_init = "zmq", "--federates=1 --local_interface=127.0.0.1"
+    settings.core_type, settings.core_init = "zmq", f"--federates=1 {HELICS_OPTIONS}"
     helics.helicsFederateInfoSetTimeProperty(settings, helics.HELICS_PROPERTY_TIME_PERIOD, 1.0)
     helics.helicsFederateInfoSetFlagOption(settings, helics.HELICS_FLAG_UNINTERRUPTIBLE, True)
     federate = helics.helicsCreateValueFederate(f"member-{number}", settings)
@@ -100,21 +96,20 @@ def helics_member(results: SimpleQueue, number: int, federates: int, entities: i
 def helics_broker(results: SimpleQueue, federates: int) -> None:
     import helics
 
-    broker = helics.helicsCreateBroker("zmq", "", f"--federates={federates} --local_interface=127.0.0.1")
+    broker = helics.helicsCreateBroker("zmq", "", f"--federates={federates} {HELICS_OPTIONS}")
     helics.helicsBrokerWaitForDisconnect(broker, -1)
 
 
 def together(jobs: list[tuple[Any, ...]], meanwhile: Callable[[], object] = lambda: None) -> Timing:
-    results = _spawn.SimpleQueue()
-    processes = [_spawn.Process(target=target, args=(results, *arguments)) for target, *arguments in jobs]
+    results = SPAWN.SimpleQueue()
+    processes = [SPAWN.Process(target=target, args=(results, *arguments)) for target, *arguments in jobs]
     for process in processes:
         process.start()
     meanwhile()
-    result = results.get()
     for process in processes:
         process.join()
         assert process.exitcode == 0
-    return result
+    return results.get()
 
 
 def in_safsim(federates: int, entities: int, steps: int) -> Timing:
@@ -123,52 +118,43 @@ def in_safsim(federates: int, entities: int, steps: int) -> Timing:
 
 
 def in_helics(federates: int, entities: int, steps: int, values: int) -> Timing:
+    import helics  # noqa: F401  # so that its absence shows here, and not in a child
+
     members = [(helics_member, number, federates, entities, steps, values) for number in range(federates)]
     return together([(helics_broker, federates), *members])
 
 
-def medians(trials: dict[str, Callable[[], Timing]]) -> dict[str, Timing]:
-    """The systems take turns, so that a change in the machine's load falls on all of them."""
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(REPEATS)]
-    return {name: sorted((each[name] for each in rounds), key=lambda run: run[0])[REPEATS // 2] for name in trials}
+def compared(size: str, ours: Timing, name: str, theirs: Timing | Missing, least_ratio: float | None = None) -> Row:
+    note = f"latency {ours.latency}"
+    if isinstance(theirs, Timing):
+        note, theirs = f"{note}, against {theirs.latency}", theirs.steps_a_second
+    return Row(
+        "lockstep", "Python", size, ours.steps_a_second, "steps/s", name, theirs, least_ratio=least_ratio, note=note
+    )
 
 
-def two_federates(entities: int, steps: int, helics_steps: int) -> dict[str, Timing]:
-    trials = {"safsim": lambda: in_safsim(2, entities, steps)}
-    if helics_steps:
-        trials["HELICS"] = lambda: in_helics(2, entities, helics_steps, entities)
-    if 1 < entities <= 10_000:
-        trials["HELICS, packed"] = lambda: in_helics(2, entities, steps // 2, 1)
-    return medians(trials)
+def one_entity() -> Iterator[Row]:
+    yield compared("2 federates of 1 entity", in_safsim(2, 1, 8000), "HELICS", peer(in_helics, 2, 1, 3000, 1), 1)
 
 
-def many_federates(count: int) -> tuple[Timing, Timing]:
-    helics_steps = max(2 * SCALING_STEPS // count**2, 3 * WARM_STEPS)
-    return in_safsim(count, ENTITIES_EACH, SCALING_STEPS), in_helics(count, ENTITIES_EACH, helics_steps, ENTITIES_EACH)
+def many_entities() -> Iterator[Row]:
+    ours = {}
+    for entities, steps in ((100, 6000), (1000, 4000), (10_000, 1000)):
+        ours[entities], size = in_safsim(2, entities, steps), f"2 federates of {entities:,}"
+        if entities == 100:
+            plain = peer(in_helics, 2, entities, 300, entities)
+            yield compared(size, ours[entities], "HELICS", plain, 5)
+        yield compared(size, ours[entities], "HELICS, packed", peer(in_helics, 2, entities, steps // 3, 1))
+    # HELICS carries about as many updates at 100 entities as at any larger number.
+    theirs = plain if isinstance(plain, Missing) else 2 * 100 * plain.steps_a_second
+    most = max(2 * entities * timing.steps_a_second for entities, timing in ours.items())
+    yield Row("lockstep", "Python", "the best size of each", most, "updates/s", "HELICS", theirs, least_ratio=100)
 
 
-def main() -> None:
-    print(f"Two federates in lockstep, the median of {REPEATS} runs. Latency in ms: 50th, 95th and 99th percentile")
-    print(f"{'each has':>9} {'':15} {'steps/s':>8} {'updates/s':>10} {'safsim is':>10}  latency")
-    best: dict[str, float] = {}
-    for entities, *steps in CASES:
-        timings = two_federates(entities, *steps)
-        for name, (rate, latencies_s) in timings.items():
-            best[name] = max(best.get(name, 0.0), 2 * rate * entities)
-            latency = " ".join(f"{1000 * each:.2f}" for each in np.percentile(latencies_s, [50, 95, 99]))
-            ratio = timings["safsim"].steps_a_second / rate
-            print(f"{entities:>9,} {name:15} {rate:>8,.0f} {2 * rate * entities:>10.2g} {ratio:>9.1f}x  {latency}")
-    for name in list(best)[1:]:
-        print(
-            f"At the best size of each, safsim carries {best['safsim'] / best[name]:,.1f} times the updates of {name}"
-        )
-
-    print(f"\nEveryone publishes {ENTITIES_EACH} entities and reads all others, in steps/s")
-    print(f"{'federates':>9} {'safsim':>8} {'HELICS':>8}")
-    for count in FEDERATES:
-        ours, theirs = (each.steps_a_second for each in many_federates(count))
-        print(f"{count:>9} {ours:>8,.0f} {theirs:>8,.1f} {ours / theirs:>7.0f}x")
+def many_federates() -> Iterator[Row]:
+    for count, steps in ((4, 1000), (16, 100)):
+        ours, theirs = in_safsim(count, 100, steps), peer(in_helics, count, 100, steps, 1)
+        yield compared(f"{count} federates of 100", ours, "HELICS, packed", theirs)
 
 
-if __name__ == "__main__":
-    main()
+CASES = (one_entity, many_entities, many_federates)

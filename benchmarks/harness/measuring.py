@@ -3,6 +3,8 @@
 import contextlib
 import multiprocessing
 import os
+import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -61,6 +63,29 @@ def command(*arguments: object, **environment: str) -> Usage:
     return run(SAFSIM, *arguments, **environment)
 
 
+@contextlib.contextmanager
+def under_way(awaited: str, *arguments: object, **environment: str) -> Iterator[str]:
+    """Start `safsim`, and give the first match of a pattern in what it says. Ctrl-C ends it afterwards."""
+    words, said = [SAFSIM, *map(str, arguments)], ""
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, **streams, text=True, env=os.environ | environment) as process:
+        try:
+            while not (found := re.search(awaited, said)):
+                if not (line := process.stderr.readline()):
+                    raise RuntimeError(f"safsim {arguments[0]} ended early:\n{said[-2000:]}")
+                said += line
+            yield found[0]
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+
+
+def timed(work: Callable[..., Result], *arguments: Any) -> tuple[float, Result]:
+    began = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - began, result
+
+
 def isolated(work: Callable[..., Result], *arguments: Any) -> Result:
     """Call a module's function in a new process, which has its own memory, threads and imports."""
     with ProcessPoolExecutor(1, SPAWN) as pool:
@@ -77,9 +102,7 @@ def best_seconds(*works: Callable[[], object], repeats: int = 5) -> list[float]:
     best = [float("inf")] * len(works)
     for _ in range(repeats):
         for which, work in enumerate(works):
-            began = time.perf_counter()
-            work()
-            best[which] = min(best[which], time.perf_counter() - began)
+            best[which] = min(best[which], timed(work)[0])
     return best
 
 
@@ -91,6 +114,13 @@ def peer(measure: Callable[..., Result], *arguments: Any) -> Result | Missing:
         return Missing(f"{error.name} is not installed")
     except Missing as missing:
         return missing
+
+
+def use_opendis() -> None:
+    """It pins an old numpy, and so has an environment of its own, but its codec works with ours."""
+    if not (folders := list(Path(__file__).parents[2].glob(".peers/opendis/lib/*/site-packages"))):
+        raise Missing("opendis is not installed; run .ci/peers")
+    sys.path.append(str(folders[0]))
 
 
 @contextlib.contextmanager

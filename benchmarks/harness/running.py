@@ -75,18 +75,20 @@ def _run(name: str) -> list[str]:
 def _print_rows(name: str, folder: str, verdicts: SimpleQueue) -> None:
     os.setsid()
     os.chdir(folder)
+    table = os.fdopen(os.dup(1), "w", encoding="utf-8", buffering=1)
+    os.dup2(2, 1)  # so that whatever libraries and children print stays out of the table
     for case in importlib.import_module(name).CASES:
         what = f"{name}: {case.__name__}"
         try:
             for row in case():
-                print(row, flush=True)
+                print(row, file=table)
                 verdicts.put(row.verdict)
         except (Missing, ModuleNotFoundError) as missing:
-            print(trouble(what, f"not run: {missing}"), flush=True)
+            print(trouble(what, f"not run: {missing}"), file=table)
             verdicts.put("not run")
         except Exception as error:
             traceback.print_exc()
-            print(trouble(what, f"FAILED: {type(error).__name__}"), flush=True)
+            print(trouble(what, f"FAILED: {type(error).__name__}"), file=table)
             verdicts.put("FAILED")
     sys.stderr.flush()
     os._exit(0)  # without waiting for the children of a case that failed

@@ -1,10 +1,10 @@
 """The table: a row for each measurement, printed as Markdown as soon as it is made."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from .measuring import Missing, on_cores
+from .measuring import Missing, Usage, on_cores
 
 COLUMNS = {"What": 34, "Through": 7, "Input": 26, "safsim": 17, "Beside": 34, "Ratio": 6, "Target": 21, "Notes": 0}
 TWO_CORES_RATIO = 1.8
@@ -60,6 +60,13 @@ def two_cores(what: str, through: Interface, size: str, seconds: Callable[[], fl
     with on_cores(1):
         one = seconds()
     return Row(f"{what}, two cores", through, size, two, "s", "one core", one, least_ratio=TWO_CORES_RATIO)
+
+
+def growth(what: str, size: str, small: Usage, large: Usage) -> Iterator[Row]:
+    """`large` is of ten times the work of `small`, and may take ten times as much."""
+    what, beside = f"{what}, ten times the size", "ten times the smaller"
+    yield Row(what, "command", size, large.seconds, "s", beside, 10 * small.seconds, least_ratio=1)
+    yield Row(what, "command", size, large.peak_mb, "MB", beside, 10 * small.peak_mb, least_ratio=1)
 
 
 def figure(value: float) -> str:

@@ -1,30 +1,22 @@
-"""How long `safsim convert` takes on large logs of each format, and its peak memory.
+"""Simulated logs of any length, in each format that safsim imports."""
 
-    uv run python benchmarks/imports.py [FORMAT...] [--rows N...]
-
-Each simulated log has a million rows, and then ten times as many. An xlsx sheet, which holds less, starts at
-a smaller size. The time is the whole command's: starting, reading, cleaning, and writing the tidy log.
-All formats together take several minutes.
-"""
-
-import argparse
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
+import dpkt
 import numpy as np
 import polars as pl
+from safsim.protocol.dis import codec, pdus
+from safsim.protocol.dis.states import to_pdus
+from safsim.protocol.geodesy import Frame
+from safsim.protocol.records import ENTITY_STATE
+from safsim.scenarios.scenario import dis_type_code
 
 BLOCK_ROWS = 1_000_000
 VEHICLES = 200  # at a time, in floating-car data; each stays for 500 steps
 METRES_PER_DEGREE = 111_200
 START_S = 1_700_000_000
+ORIGIN = {"latitude": 36.6, "longitude": -121.9}  # of DIS traffic
 
 
 def laps(first: int, rows: int) -> pl.DataFrame:
@@ -43,7 +35,7 @@ def lines(rows: pl.DataFrame, form: str, *values: str | pl.Expr) -> str:
 
 
 def tidy(rows: pl.DataFrame) -> str:
-    return lines(rows, "anna,1,{},{},{},{}", "t", "x", "y", "speed")
+    return lines(rows, "simulated,1,{},{},{},{}", "t", "x", "y", "speed")
 
 
 def phone(rows: pl.DataFrame) -> str:
@@ -95,51 +87,40 @@ def text_file(opening: str, body: Callable[[pl.DataFrame], str], closing: str = 
 
 
 def workbook(path: Path, rows: int) -> None:
-    laps(0, rows).select("t", "lat", "lon", "speed").write_excel(path.with_suffix(".xlsx"))
-    path.with_suffix(".xlsx").replace(path)
+    laps(0, rows).select("t", "lat", "lon", "speed").write_excel(path)
 
 
-# Each format's writer, and its share of the rows.
-FORMATS = {
-    "tidy": (text_file("driver,run,t,x,y,speed\n", tidy), 1),
-    "phone": (text_file("Time;Latitude;Longitude;Speed;Altitude;Satellites\n", phone), 1),
-    "nmea": (text_file("", nmea), 1),
-    "sumo": (text_file("<fcd-export>\n", floating_cars, "</fcd-export>\n"), 1),
-    "gpx": (text_file('<gpx version="1.1"><trk><trkseg>\n', gpx, "</trkseg></trk></gpx>\n"), 1),
-    "xlsx": (workbook, 0.02),
+def dis_traffic(count: int, seconds: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Cars that drive straight on, from anywhere on 10 km square: as entity states, and as PDUs."""
+    random, states = np.random.default_rng(0), np.zeros(count, ENTITY_STATE)
+    states["heading"], states["speed"] = random.uniform(-3, 3, count), random.uniform(1, 30, count)
+    for axis, share in (("x", np.cos(states["heading"])), ("y", np.sin(states["heading"]))):
+        states[axis] = random.uniform(-5000, 5000, count) + states["speed"] * share * seconds
+    states["marking"], states["entity_type"] = b"car", dis_type_code("1.1.0.81.0.0.0")
+    sent = to_pdus(states, Frame(**ORIGIN))
+    sent["entity"][:, :2], sent["entity"][:, 2] = 2, 1 + np.arange(count)
+    sent["timestamp"] = pdus.timestamp(seconds)
+    return states, sent
+
+
+def capture(path: Path, rows: int) -> None:
+    """An Entity State in each packet, from each vehicle ten times a second."""
+    datagram = codec.to_datagrams(dis_traffic(1)[1])[0]
+    udp = dpkt.udp.UDP(sport=3000, dport=3000, ulen=8 + len(datagram), data=datagram)
+    headers = bytes(dpkt.ethernet.Ethernet(data=dpkt.ip.IP(p=dpkt.ip.IP_PROTO_UDP, data=udp)))[: -len(datagram)]
+    with path.open("wb") as file:
+        writer = dpkt.pcap.Writer(file)
+        for seconds in np.arange(rows // VEHICLES) / 10:
+            datagrams = codec.to_datagrams(dis_traffic(VEHICLES, seconds)[1])
+            writer.writepkts((START_S + seconds, headers + each) for each in datagrams)
+
+
+WRITERS = {
+    "tidy.csv": text_file("driver,run,t,x,y,speed\n", tidy),
+    "phone.csv": text_file("Time;Latitude;Longitude;Speed;Altitude;Satellites\n", phone),
+    "receiver.nmea": text_file("", nmea),
+    "sumo.xml": text_file("<fcd-export>\n", floating_cars, "</fcd-export>\n"),
+    "track.gpx": text_file('<gpx version="1.1"><trk><trkseg>\n', gpx, "</trkseg></trk></gpx>\n"),
+    "sheet.xlsx": workbook,
+    "traffic.pcap": capture,
 }
-
-
-def measured(log: Path) -> str:
-    command = [Path(sys.executable).with_name("safsim"), "convert", log, log.with_name("out.csv"), "--overwrite"]
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(process.returncode)
-    peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return f"{time.perf_counter() - started:>8.1f}{usage.ru_utime + usage.ru_stime:>8.1f}{peak_mb:>9,.0f}"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Time the import of large logs.")
-    parser.add_argument("formats", nargs="*", metavar="FORMAT", help=f"any of {', '.join(FORMATS)}")
-    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
-    options = parser.parse_args()
-    print(f"{'format':8}{'rows':>12}{'file MB':>9}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}")
-    # The logs are made by another process, because a child's peak memory starts from its parent's.
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as maker:
-        for name in options.formats or FORMATS:
-            for rows in options.rows:
-                log, rows = Path(folder, "log"), int(rows * FORMATS[name][1])
-                maker.submit(make, name, log, rows).result()
-                print(f"{name:8}{rows:>12,}{log.stat().st_size / 1e6:>9,.0f}{measured(log)}", flush=True)
-
-
-def make(name: str, log: Path, rows: int) -> None:
-    FORMATS[name][0](log, rows)
-
-
-if __name__ == "__main__":
-    main()

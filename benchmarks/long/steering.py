@@ -1,12 +1,10 @@
 """The neural movement model beside the doctrine follower: its line through real turns, and its cost in a fleet.
 
-    uv run python benchmarks/neural.py TRACKS.csv
-
 The file is a tidy log of vehicles passing one junction, a run for each. Every vehicle that makes one turn is driven
 by models that never saw it, at its recorded speed.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -69,9 +67,9 @@ def compare_costs(tracks: list[Track]) -> None:
     print(f"a vehicle's step: doctrine {doctrine:.0f} ns, networks {networks:.0f} ns, {networks / doctrine:.2f} times")
 
 
-if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    everyone = [track for drives in tracks_by_driver([Path(sys.argv[1])]).values() for track in drives]
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("log", type=Path, metavar="TRACKS.csv")
+    everyone = [track for drives in tracks_by_driver([parser.parse_args().log]).values() for track in drives]
     compare_lines(everyone)
     compare_costs(everyone)

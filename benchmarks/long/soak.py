@@ -1,7 +1,6 @@
 """A long real-time exercise with a recorder and a stand-in: each process's memory over time, and drift from the clock.
 
 Halfway, the live learner learns from the stand-in, to show how late that makes other federates' steps.
-Memory is read from /proc, so it needs Linux. Run it with `uv run python benchmarks/soak.py [--minutes 30]`.
 """
 
 import argparse
@@ -106,7 +105,7 @@ def soak(minutes: float, vehicles: int, folder: Path) -> None:
     print(f"Every observation is in it, once and in order: {in_order}")
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description="Lag is the greatest age of the newest observation at a step.")
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--vehicles", type=int, default=1000)

@@ -2,8 +2,6 @@
 
 On a map, SUMO's IDM drives as many vehicles between the same edges, to show that it sustains that density too.
 A picture of the end of each run is written to the folder.
-
-    uv run --group benchmarks --extra osm python benchmarks/traffic_hour.py FOLDER [MAP:VEHICLES]... [--agent FILE]...
 """
 
 import argparse
@@ -16,7 +14,8 @@ from safsim.entities.traffic import Exercise
 from safsim.entities.traffic.picture import draw
 from safsim.scenarios import load_scenario
 from safsim.scenarios.importing import osm
-from traffic_agreement import IDM_TYPE, start_sumo
+
+from .traffic_agreement import IDM_TYPE, start_sumo
 
 HOUR_S = 3600
 CITY_VEHICLES = 2000
@@ -88,7 +87,3 @@ def main() -> None:
             for drivers, agents in mixes.items():
                 run_safsim(scenario, int(vehicles), agents, arguments.folder / f"{name}-{drivers}.png")
             run_sumo(Path(chart), int(vehicles), Path(folder))
-
-
-if __name__ == "__main__":
-    main()

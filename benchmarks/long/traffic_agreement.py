@@ -1,14 +1,11 @@
-"""Doctrine traffic beside SUMO's IDM with the same parameters: a ring road's flow, and a signal's saturation flow.
-
-uv run --group benchmarks --extra osm python benchmarks/traffic_agreement.py
-"""
+"""Doctrine traffic beside SUMO's IDM with the same parameters: a ring road's flow, and a signal's saturation flow."""
 
 import math
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from inputs.maps import run_sumo_tool
 from safsim.entities.doctrine import Doctrine
 from safsim.entities.traffic import Exercise
 from safsim.scenarios import Scenario
@@ -40,14 +37,10 @@ def start_sumo(network: Path, routes: str, folder: Path) -> None:
 
 
 def sumo_network(nodes: str, edges: str, folder: Path) -> Path:
-    import sumo
-
     (folder / "nodes.xml").write_text(f"<nodes>{nodes}</nodes>")
     (folder / "edges.xml").write_text(f"<edges>{edges}</edges>")
     options = "-n nodes.xml -e edges.xml -o net.xml --no-internal-links --offset.disable-normalization"
-    subprocess.run(
-        [Path(sumo.SUMO_HOME, "bin", "netconvert"), *options.split()], cwd=folder, check=True, capture_output=True
-    )
+    run_sumo_tool("netconvert", options, folder)
     return folder / "net.xml"
 
 
@@ -143,7 +136,3 @@ def main() -> None:
             flow, count, length = safsim_ring(density)
             compare(f"ring, {density} vehicles/km", flow, sumo_ring(count, length, Path(folder)))
         compare("saturation flow", safsim_signal(), sumo_signal(Path(folder)))
-
-
-if __name__ == "__main__":
-    main()

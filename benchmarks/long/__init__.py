@@ -1,0 +1,1 @@
+"""Benchmarks that take too long for the table, or need files of your own. Each has a `main`."""
