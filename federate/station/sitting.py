@@ -103,7 +103,7 @@ class Sitting:
         with contextlib.ExitStack() as stack:
 
             def take_seat(address: str) -> None:
-                log.info(f"{scenario.name}, driven by {driver}; federates join at {address}")
+                log.info(f"{scenario.name}, driven by {driver}; join with --join {address}")
                 booking = Booking(driver, seat=0, is_host=True, study=study)
                 stations.append(station := PersonStation(address, HOST, self.dashboard, booking))
                 station.spool_folder = record.parent

@@ -155,7 +155,7 @@ def replay(
             record=record_to,
             overwrite=overwrite,
             roles=[Role("replay", "replay", programme.model_dump()), *instructors_roles(listen)],
-            on_address=lambda address: log.info(f"{playing}; federates join at {address}"),
+            on_address=lambda address: log.info(f"{playing}; join with --join {address}"),
             on_report=announce_pages(no_browser),
         )
     summary.check_complete()
