@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..maps import curves
-from ..maps.layout import Layout
+from ..maps.layout import Layout, Strip
 from ..maps.sweeps import crossing_lanes
 from ..maps.tables import Plan
 
@@ -12,9 +12,17 @@ DECK_M = 20.0  # either side of the crossing
 RAMP_M = 60.0
 
 
-def with_bridges(plan: Plan) -> Plan:
-    """Raises one road at each crossing: the one that runs more nearly east to west, so that its twin rises with it."""
+def parted(plan: Plan) -> tuple[Plan, dict[int, np.ndarray]]:
+    """The plan with bridges, and the lesser road of each pair that no bridge could part, with the place."""
     layout = Layout.from_plan(plan)
+    if not (crossings := crossing_lanes(layout)):
+        return plan, {}
+    plan = _with_bridges(plan, layout, crossings)
+    return plan, _still_overlapping(plan)
+
+
+def _with_bridges(plan: Plan, layout: Layout, crossings: list[tuple[Strip, Strip, np.ndarray]]) -> Plan:
+    """Raises one road at each crossing: the one that runs more nearly east to west, so that its twin rises with it."""
     number = {lane: index for index, lane in enumerate(layout.lanes)}
     neighbours: dict[int, set[int]] = {lane.road: set() for lane in plan.lanes}
     for way in plan.connections:
@@ -23,7 +31,7 @@ def with_bridges(plan: Plan) -> Plan:
     roads = {road: [number[lane] for lane in lanes] for road, lanes in layout.roads().items()}
 
     decks: dict[int, list[np.ndarray]] = {}  # by road, the crossings that it rises toward
-    for one, other, pose in crossing_lanes(layout):
+    for one, other, pose in crossings:
         headings = [
             curves.sample(lane.curve, np.array([curves.project(lane.curve, pose[:2])[1]]))[0, 3]
             for lane in (one, other)
@@ -47,8 +55,7 @@ def with_bridges(plan: Plan) -> Plan:
     return plan.model_copy(update={"lanes": tuple(lanes)})
 
 
-def still_overlapping(plan: Plan) -> dict[int, np.ndarray]:
-    """The lesser road of each pair that no bridge could part, with the place."""
+def _still_overlapping(plan: Plan) -> dict[int, np.ndarray]:
     lesser: dict[int, np.ndarray] = {}
     for one, other, pose in crossing_lanes(Layout.from_plan(plan)):
         if one.road not in lesser and other.road not in lesser:

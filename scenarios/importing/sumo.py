@@ -18,7 +18,7 @@ from ..maps import curves
 from ..maps.tables import Connection, Control, Lane, Plan, Programme
 from ..scenario import Origin
 from . import osm
-from .overlaps import still_overlapping, with_bridges
+from .overlaps import parted
 
 MAX_MAP_BYTES = 256 * 2**20
 MAX_LANES = 100_000
@@ -58,8 +58,7 @@ def _convert(net: Any, origin: Origin | None, path: Path) -> tuple[Plan, Origin]
         raise InputError(path, f"has over the limit of {MAX_LANES:,} lanes; cut out a smaller area")
     shapes, origin = _local_shapes(net, [lane for road in roads for lane in road], origin)
     while True:
-        plan = with_bridges(_plan(net, roads, shapes))
-        overlapping = still_overlapping(plan)
+        plan, overlapping = parted(_plan(net, roads, shapes))
         if not overlapping:
             return plan, origin
         for road, (x, y) in overlapping.items():

@@ -13,8 +13,9 @@ SAME_POINT_M = 0.01
 
 def distances(curve: np.ndarray) -> np.ndarray:
     """Metres from the start to each point, in plan."""
-    steps = np.diff(curve[:, :2], axis=0)
-    return np.concatenate([[0.0], np.cumsum(np.hypot(steps[:, X], steps[:, Y]))])
+    along, steps = np.zeros(len(curve)), curve[1:, :2] - curve[:-1, :2]  # numpy's diff costs more than the sums
+    np.hypot(steps[:, X], steps[:, Y]).cumsum(out=along[1:])
+    return along
 
 
 def length(curve: np.ndarray) -> float:
@@ -27,7 +28,7 @@ def turn_between(before: float, after: float) -> float:
 
 def sample(curve: np.ndarray, at: np.ndarray) -> np.ndarray:
     along = distances(curve)
-    return np.column_stack([np.interp(at, along, column) for column in curve.T])
+    return np.array([np.interp(at, along, column) for column in curve.T]).T
 
 
 def cut(curve: np.ndarray, start: float, stop: float) -> np.ndarray:
@@ -48,12 +49,15 @@ def subdivided(curve: np.ndarray, longest: float) -> np.ndarray:
 
 def join(*curves: np.ndarray) -> np.ndarray:
     whole = without_repeats(np.concatenate(curves))
-    whole[:, HEADING] = np.unwrap(whole[:, HEADING])
+    heading = whole[:, HEADING]
+    heading[1:] -= math.tau * np.rint((heading[1:] - heading[:-1]) / math.tau).cumsum()
     return whole
 
 
 def without_repeats(points: np.ndarray) -> np.ndarray:
-    return points[np.diff(distances(points), prepend=-1.0) > SAME_POINT_M / 10]
+    along, is_new = distances(points), np.ones(len(points), bool)
+    is_new[1:] = along[1:] - along[:-1] > SAME_POINT_M / 10
+    return points[is_new]
 
 
 def reverse(curve: np.ndarray) -> np.ndarray:
@@ -82,6 +86,9 @@ def ending_at(curve: np.ndarray, point: np.ndarray, over: float) -> np.ndarray:
 
 def rounded(points: np.ndarray, radius: float) -> np.ndarray:
     """A polyline of x, y and z with an arc in each corner: of this radius, or the largest that its legs allow."""
+    if len(points) == 2:
+        east, north, _ = points[1] - points[0]
+        return np.column_stack([points, [math.atan2(north, east)] * 2])
     along = distances(points)
     legs = np.diff(along)
     steps = np.diff(points, axis=0)
@@ -104,26 +111,6 @@ def rounded(points: np.ndarray, radius: float) -> np.ndarray:
         z = np.interp(along[corner] + taken * (2 * share - 1), along, points[:, Z])
         pieces.append(np.column_stack([x, y, z, heading]))
     return without_repeats(np.concatenate([*pieces, [(*points[-1], headings[-1])]]))
-
-
-def connect(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """A smooth curve between two points of other curves: a cubic Bezier, which is nearly an arc where one fits."""
-    chord = math.hypot(*(end - start)[:2])
-    bearing = math.atan2(end[Y] - start[Y], end[X] - start[X])
-    bends = turn_between(start[HEADING], bearing), turn_between(bearing, end[HEADING])
-    swing = abs(bends[0]) + abs(bends[1])
-    if swing < 0.01 or chord < 10 * SAME_POINT_M:
-        return np.array([start, end])
-    reach = chord / (3 * math.cos(min(abs(sum(bends)), math.pi) / 4) ** 2)
-    lean = abs(bends[1]) / swing if bends[0] * bends[1] > 0 else 0.5  # the straighter end gets the longer handle
-    lean = min(max(lean, 0.25), 0.75)
-    first = start[:2] + 2 * lean * reach * np.array([math.cos(start[HEADING]), math.sin(start[HEADING])])
-    second = end[:2] - 2 * (1 - lean) * reach * np.array([math.cos(end[HEADING]), math.sin(end[HEADING])])
-    t = np.linspace(0.0, 1.0, 2 * math.ceil(swing / ARC_STEP_RAD / 2 - 1e-6) + 3)[:, None]
-    u = 1 - t
-    place = u**3 * start[:2] + 3 * u * u * t * first + 3 * u * t * t * second + t**3 * end[:2]
-    slope = u * u * (first - start[:2]) + 2 * u * t * (second - first) + t * t * (end[:2] - second)
-    return np.column_stack([place, u * start[Z] + t * end[Z], np.unwrap(np.arctan2(slope[:, Y], slope[:, X]))])
 
 
 def project(points: np.ndarray, place: Sequence[float] | np.ndarray) -> tuple[float, float]:

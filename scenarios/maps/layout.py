@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...protocol.angles import wrapped
 from ...protocol.errors import InputError
 from . import curves
+from .bundles import Bundle, connect
 from .tables import Control, Ground, Plan, Programme
 
 EASY_SIDEWAYS_M_S2 = 1.5  # at the speed limit; the kinks of a surveyed lane are rounded this gently where there is room
@@ -55,7 +57,7 @@ class Movement:
 
     @classmethod
     def between(cls, start: Strip, end: Strip, signal: int | None = None, control: Control = "none") -> "Movement":
-        return cls(start, end, curves.connect(start.curve[-1], end.curve[0]), signal, control)
+        return cls(start, end, _connections([(start, end)]).points, signal, control)
 
 
 @dataclass
@@ -75,9 +77,11 @@ class Layout:
             )
             for lane in plan.lanes
         ]
-        _ease_connections(lanes, plan)
+        pairs = [(lanes[way.start], lanes[way.end]) for way in plan.connections]
+        _ease_connections(lanes, pairs)
         movements = [
-            Movement.between(lanes[way.start], lanes[way.end], way.signal, way.control) for way in plan.connections
+            Movement(*pair, curve, way.signal, way.control)
+            for pair, curve, way in zip(pairs, _connections(pairs).curves(), plan.connections, strict=True)
         ]
         return cls(lanes, movements, list(plan.programmes))
 
@@ -107,16 +111,17 @@ class Layout:
         return arriving, leaving
 
 
-def _ease_connections(lanes: list[Strip], plan: Plan) -> None:
+def _connections(pairs: list[tuple[Strip, Strip]]) -> Bundle:
+    ends = np.array([(start.curve[-1], end.curve[0]) for start, end in pairs]).reshape(-1, 2, 4)
+    return connect(ends[:, 0], ends[:, 1])
+
+
+def _ease_connections(lanes: list[Strip], tight: list[tuple[Strip, Strip]]) -> None:
     """Shortens roads, a metre at a time, where a map leaves too little room to steer from one into the next."""
     spare = {lane.road: curves.length(lane.curve) / 2 for lane in lanes}
-    tight = [(lanes[way.start], lanes[way.end]) for way in plan.connections]
     for eased_m in itertools.count():
-        tight = [
-            (start, end)
-            for start, end in tight
-            if eased_m < max(MOST_EASED_M, start.speed_limit / 2) and _is_too_tight(start, end)
-        ]
+        tight = [(start, end) for start, end in tight if eased_m < max(MOST_EASED_M, start.speed_limit / 2)]
+        tight = list(itertools.compress(tight, _are_too_tight(tight)))
         if not tight:
             return
         tails, heads = {start.road for start, _ in tight}, {end.road for _, end in tight}
@@ -130,11 +135,8 @@ def _ease_connections(lanes: list[Strip], plan: Plan) -> None:
             spare[road] -= (road in heads) + (road in tails)
 
 
-def _is_too_tight(start: Strip, end: Strip) -> bool:
-    curve = curves.connect(start.curve[-1], end.curve[0])
-    is_turn = abs(curves.turn_between(curve[0, curves.HEADING], curve[-1, curves.HEADING])) > 0.5
-    radius = max(
-        LEAST_TURN_RADIUS_M, 0.0 if is_turn else min(start.speed_limit, end.speed_limit) ** 2 / SHIFT_SIDEWAYS_M_S2
-    )
-    bends = np.abs(np.diff(np.unwrap(curve[:, curves.HEADING])))
-    return bool((bends * radius > np.diff(curves.distances(curve)) + 0.01).any())
+def _are_too_tight(pairs: list[tuple[Strip, Strip]]) -> np.ndarray:
+    turn = np.array([end.curve[0, curves.HEADING] - start.curve[-1, curves.HEADING] for start, end in pairs])
+    limit = np.array([min(start.speed_limit, end.speed_limit) for start, end in pairs])
+    radius = np.where(np.abs(wrapped(turn)) > 0.5, 0.0, limit**2 / SHIFT_SIDEWAYS_M_S2)
+    return _connections(pairs).bends_within(np.maximum(radius, LEAST_TURN_RADIUS_M))

@@ -1,21 +1,25 @@
 """The ground that the largest vehicle covers along lanes and movements, and where two of them could touch."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...protocol.tables import runs_of
 from . import curves
 from .boxes import HEADROOM_M, boxes_overlap
+from .bundles import Bundle
 from .curves import HEADING, X, Y, Z
 from .graph import Body
 from .layout import Layout, Movement, Strip
 
 SAMPLE_M = 1.0
 SIDE_MARGIN_M = 0.25
+BLOCK_BOXES = 500  # compared at a time; each has a hundred or so near it
 
 
 class Clearance(NamedTuple):
@@ -39,17 +43,17 @@ class Boxes:
 def clearances(movements: Sequence[Movement], body: Body) -> dict[tuple[int, int], Clearance]:
     """For each ordered pair that can touch, by index."""
     sweeps = sweeps_of(movements, body)
-    first, second = touching(sweeps, sweeps, body)
-    pairs, which = np.unique(sweeps.owner[first] * len(movements) + sweeps.owner[second], return_inverse=True)
-    clear, stagger = np.full((2, len(pairs)), -np.inf)
-    np.maximum.at(clear, which, sweeps.along[second] + SAMPLE_M)
-    np.maximum.at(stagger, which, np.abs(sweeps.along[second] - sweeps.along[first]))
     found = {}
-    for pair, metres, apart in zip(pairs.tolist(), clear.tolist(), stagger.tolist(), strict=True):
-        one, other = divmod(pair, len(movements))
-        if one != other:
-            in_file = movements[one].start is movements[other].start and apart < body.length + body.width + SAMPLE_M
-            found[one, other] = Clearance(metres, in_file)
+    for first, second in _touching_in_blocks(sweeps, sweeps, body):
+        pairs, which = np.unique(sweeps.owner[first] * len(movements) + sweeps.owner[second], return_inverse=True)
+        clear, stagger = np.full((2, len(pairs)), -np.inf)
+        np.maximum.at(clear, which, sweeps.along[second] + SAMPLE_M)
+        np.maximum.at(stagger, which, np.abs(sweeps.along[second] - sweeps.along[first]))
+        is_level = stagger < body.length + body.width + SAMPLE_M
+        for pair, metres, level in zip(pairs.tolist(), clear.tolist(), is_level.tolist(), strict=True):
+            one, other = divmod(pair, len(movements))
+            if one != other:
+                found[one, other] = Clearance(metres, level and movements[one].start is movements[other].start)
     return found
 
 
@@ -57,7 +61,7 @@ def crossing_lanes(layout: Layout) -> list[tuple[Strip, Strip, np.ndarray]]:
     """Pairs of lanes that run over each other away from any junction, each with a place where they do."""
     spans = [np.arange(2.0, curves.length(lane.curve) - 2.0, 2.0) for lane in layout.lanes]
     boxes = boxes_along([lane.curve for lane in layout.lanes], spans, [0.0] * len(spans))
-    first, second = KDTree(boxes.poses[:, :2]).query_pairs(1.8, output_type="ndarray").T
+    first, second = KDTree(boxes.poses[:, :2], balanced_tree=False).query_pairs(1.8, output_type="ndarray").T
     apart = (boxes.owner[first] != boxes.owner[second]) | (np.abs(boxes.along[first] - boxes.along[second]) > 10.0)
     level = np.abs(boxes.poses[first, Z] - boxes.poses[second, Z]) < HEADROOM_M
     places = {
@@ -73,37 +77,41 @@ def half_width_in(lane: Strip, body: Body) -> float:
 
 def sweeps_of(movements: Sequence[Movement], body: Body) -> Boxes:
     """From the nose crossing the line until the centre is in the next lane. Distances count from the line."""
-    paths, spans, run_ups = [], [], []
-    for movement in movements:
-        approach = curves.length(movement.start.curve)
-        run_up = min(body.length / 2, approach)
-        paths.append(curves.join(curves.cut(movement.start.curve, approach - run_up, approach), movement.curve))
-        whole = curves.length(paths[-1])
-        spans.append(np.linspace(0.0, whole, math.ceil(whole / SAMPLE_M) + 1))
-        run_ups.append(run_up)
-    boxes = boxes_along(paths, spans, [half_width_in(movement.start, body) for movement in movements])
-    boxes.along -= np.array(run_ups)[boxes.owner]
-    return boxes
+    lanes, ways = Bundle.of([each.start.curve for each in movements]), Bundle.of([each.curve for each in movements])
+    run_up = np.minimum(body.length / 2, lanes.lengths)
+    steps = np.ceil((run_up + ways.lengths) / SAMPLE_M - 1e-6).astype(int)
+    owner, number = runs_of(steps + 1)
+    along = ((run_up + ways.lengths) / steps)[owner] * number - run_up[owner]
+    poses, before = ways.sample(owner, along), along < 0
+    poses[before] = lanes.sample(owner[before], lanes.lengths[owner[before]] + along[before])
+    return Boxes(owner, along, poses, np.array([half_width_in(each.start, body) for each in movements])[owner])
 
 
 def boxes_along(paths: Sequence[np.ndarray], spans: Sequence[np.ndarray], half_widths: Sequence[float]) -> Boxes:
     owner = np.repeat(np.arange(len(paths)), [len(span) for span in spans])
-    poses = [curves.sample(path, span) for path, span in zip(paths, spans, strict=True)]
     along = np.concatenate([np.zeros(0), *spans])
-    return Boxes(owner, along, np.concatenate([np.zeros((0, 4)), *poses]), np.array(half_widths)[owner])
+    return Boxes(owner, along, Bundle.of(paths).sample(owner, along), np.array(half_widths)[owner])
 
 
-def touching(some: Boxes, others: Boxes, body: Body) -> tuple[np.ndarray, np.ndarray]:
+def touching(some: Boxes, others: Boxes, body: Body) -> np.ndarray:
+    """The rows [2, n] of each pair that touch."""
+    return np.concatenate([np.zeros((2, 0), int), *_touching_in_blocks(some, others, body)], axis=1)
+
+
+def _touching_in_blocks(some: Boxes, others: Boxes, body: Body) -> Iterator[np.ndarray]:
+    """So that memory does not grow with the map. A block has whole curves of `some`."""
     half_length = (body.length + SAMPLE_M / 2) / 2
     reach = 2 * math.hypot(half_length, body.width / 2 + SIDE_MARGIN_M)
-    near = KDTree(some.poses[:, :2]).sparse_distance_matrix(KDTree(others.poses[:, :2]), reach, output_type="ndarray")
-    first, second = near["i"], near["j"]
-    apart = others.poses[second] - some.poses[first]
-
-    def side(boxes: Boxes, rows: np.ndarray) -> tuple[np.ndarray | float, ...]:
-        headings = boxes.poses[:, HEADING]
-        return np.cos(headings)[rows], np.sin(headings)[rows], half_length, boxes.half_width[rows]
-
-    sides = side(some, first), side(others, second)
-    touch = boxes_overlap(apart[:, X], apart[:, Y], *sides) & (np.abs(apart[:, Z]) < HEADROOM_M)
-    return first[touch], second[touch]
+    tree = KDTree(others.poses[:, :2], balanced_tree=False)
+    ours, theirs = (
+        np.array([*boxes.poses[:, :3].T, np.cos(heading := boxes.poses[:, HEADING]), np.sin(heading), boxes.half_width])
+        for boxes in (some, others)
+    )
+    starts = np.unique(np.searchsorted(some.owner, some.owner[::BLOCK_BOXES]))
+    for start, stop in itertools.pairwise([*starts, len(some.owner)]):
+        near = KDTree(some.poses[start:stop, :2]).sparse_distance_matrix(tree, reach, output_type="ndarray")
+        rows = np.array([near["i"] + start, near["j"]])
+        one, other = ours.take(rows[0], axis=1), theirs.take(rows[1], axis=1)
+        apart = other[:3] - one[:3]
+        sides = ((cos, sin, half_length, half_width) for cos, sin, half_width in (one[3:], other[3:]))
+        yield rows[:, boxes_overlap(apart[X], apart[Y], *sides) & (np.abs(apart[Z]) < HEADROOM_M)]
