@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,11 @@ def in_this_process(*arguments, fails=False, cwd="."):
         print(status, file=err)
         status = 1
     return _checked(subprocess.CompletedProcess(command, status, out.getvalue(), err.getvalue()), fails)
+
+
+def for_live_learning(effort):
+    """Options for `Popen`. Linux gives each session a fair share, so the lesson need not give way to other tests."""
+    return {"env": os.environ | {"SAFSIM_LIVE_EFFORT": str(effort)}, "start_new_session": True}
 
 
 def is_running(pid):

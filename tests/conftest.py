@@ -39,7 +39,7 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def homes(tmp_path_factory):
+def _homes(tmp_path_factory):
     """No test reads or writes the user's own folder."""
     folder = tmp_path_factory.mktemp("homes")
     os.environ["SAFSIM_HOME"] = str(folder / "common")
@@ -47,8 +47,8 @@ def homes(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _own_home(homes, monkeypatch):
-    monkeypatch.setenv("SAFSIM_HOME", str(homes / secrets.token_hex(4)))
+def _own_home(_homes, monkeypatch):
+    monkeypatch.setenv("SAFSIM_HOME", str(_homes / secrets.token_hex(4)))
 
 
 @pytest.fixture(scope="session")

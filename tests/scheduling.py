@@ -16,8 +16,19 @@ from xdist.scheduler import LoadFileScheduling
 MOST_CORES = 6  # with more, the longest file would set the time
 BACKGROUND_WORKER = "gw0"
 # Tests begin in this order, which puts long ones first. Those in each file share a worker, and so their fixtures.
-LIVE = ("tests/federate/pages/", "tests/federate/machines/", "tests/federate/test_role_failures.py", "tests/federate/")
-COMPUTING = ("tests/federate/test_learning_commands.py", "tests/learner/test_study_drives.py", "tests/")
+LIVE = (
+    "tests/learner/test_cluster.py",
+    "tests/federate/pages/",
+    "tests/federate/machines/",
+    "tests/federate/test_role_failures.py",
+    "tests/federate/",
+)
+COMPUTING = (
+    "tests/federate/test_learning_commands.py",
+    "tests/learner/test_study_drives.py",
+    "tests/learner/",
+    "tests/",
+)
 TOO_LONG_FOR_ONE_WORKER = ("test_station.py", "test_role_failures.py", "test_learning_commands.py")
 
 

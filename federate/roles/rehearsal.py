@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...protocol.observation import STEP_S
 from ..processes import Processes
 from .tether import Tether
 
-STEPS = 400
+STEPS = 300
 
 
 @contextlib.contextmanager
@@ -26,7 +29,10 @@ def compiling_the_learner() -> Iterator[None]:
 def play(tether: Tether, folder: str) -> dict[str, Any]:
     from ...learner import learn
 
+    t = np.arange(STEPS) * STEP_S
+    speed, heading = np.minimum(2 * t, 8), np.interp(t, [15, 19], [0, np.pi / 2])  # a start, and a turn to steer
+    x, y = np.cumsum(speed * STEP_S * [np.cos(heading), np.sin(heading)], axis=1)
     log = Path(folder, "drive.csv")
-    log.write_text("t,speed\n" + "".join(f"{step / 10},{min(step / 10, 13)}\n" for step in range(STEPS)))
+    np.savetxt(log, np.c_[t, x, y, speed], "%.2f", ",", header="t,x,y,speed", comments="")
     learn(log, effort=0.01, islands=1, threads=1)
     return {}

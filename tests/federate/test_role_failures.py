@@ -22,7 +22,6 @@ VEHICLES = 30
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 both_times = pytest.mark.parametrize("lockstep", [True, False])
-both_fates = pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"])
 
 
 class Run:
@@ -70,7 +69,7 @@ class Run:
 
 
 @both_times
-@both_fates
+@pytest.mark.parametrize("fate", ["SIGKILL", pytest.param("SIGSTOP", marks=pytest.mark.slow)])
 def test_each_federate_is_named_and_the_rest_go_on(start, tmp_path, lockstep, fate):
     run = Run(start, tmp_path, lockstep)
     names = ["saf-1", "recorder", *([] if lockstep else ["console", "learner", "gateway"]), "station-1"]
@@ -89,7 +88,7 @@ def test_each_federate_is_named_and_the_rest_go_on(start, tmp_path, lockstep, fa
 
 
 @both_times
-@both_fates
+@pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"])
 def test_without_the_rti_every_process_ends_with_its_data_on_disk(start, tmp_path, lockstep, fate):
     run = Run(start, tmp_path, lockstep)
     run.strike("rti", fate)

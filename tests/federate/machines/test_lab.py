@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 from safsim.entities import doctrine_agent
 from safsim.protocol.errors import SafsimError
 from safsim.protocol.recording import Recording
@@ -82,6 +83,7 @@ def test_three_machines_get_the_digest_of_one(lab):
     assert lab.left_running() == []
 
 
+@pytest.mark.slow
 def test_loss_delay_and_a_partition_cost_no_observation(lab):
     lab.delay(one_way_ms=50)
     for machine in lab.machines.values():
@@ -109,6 +111,7 @@ def test_loss_delay_and_a_partition_cost_no_observation(lab):
     assert lab.left_running() == []
 
 
+@pytest.mark.slow
 def test_a_stop_does_not_wait_for_a_host_that_is_cut_off(lab):
     command = under_way(lab)
     assert (lab.alpha.roles(), lab.bravo.roles()) == (["saf", "station"], ["saf"])

@@ -243,6 +243,7 @@ class Outsider(Federate):
         return [MARKUP]
 
 
+@pytest.mark.slow
 def test_outside_entities_and_events_show_live_and_in_review(town, federation, start, browser):
     console = town("--record", "drive.mcap", count=1)
     federation.start(outsider := Outsider(console.command.address, "outsider"))

@@ -2,10 +2,10 @@
 
 import json
 import math
-import os
 import re
 
 import pytest
+from commands import for_live_learning
 from safsim.entities import doctrine_agent, load_agent
 from safsim.protocol.classes import EVENTS
 from safsim.protocol.recording import Recording
@@ -83,6 +83,7 @@ def test_an_exercise_is_run_from_the_shell(exercise, tmp_path):
     assert (event["time"], event["text"]) == (pytest.approx(frozen_at), b"look here")
 
 
+@pytest.mark.slow
 def test_a_vehicle_is_taken_over_and_handed_back_and_the_replay_of_that_is_sought(exercise, start, tmp_path):
     command, shell, status_when = exercise("run", "town.toml", "--record", "drive.mcap")
     start("station", "--join", command.address, "--driver", "Anna B", "--vehicle", "van", "--no-browser").page_url(
@@ -128,8 +129,9 @@ def test_a_lockstep_run_has_no_console_and_can_still_be_looked_at(start, cli):
     assert "start it first" in cli("status", "--entities", *join, fails=True).stderr
 
 
+@pytest.mark.slow
 def test_a_driver_is_learned_from_in_the_shell_and_in_a_console_that_joins(exercise, start, browser, tmp_path):
-    command, shell, status_when = exercise("run", "road.toml", env=os.environ | {"SAFSIM_LIVE_EFFORT": "0.05"})
+    command, shell, status_when = exercise("run", "road.toml", **for_live_learning(0.05))
     assert "no operator is named 'bob'; the exercise has anna" in shell("control", "learn", "bob", fails=True)
     page = browser.open(start("console", "--join", command.address, "--no-browser").page_url("console"), 1200, 720)
     status_when(lambda status: status["time"] > 14)

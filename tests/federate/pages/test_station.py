@@ -2,12 +2,12 @@ import csv
 import io
 import json
 import math
-import os
 import re
 import time
 
 import numpy as np
 import pytest
+from commands import for_live_learning
 from matplotlib.image import imread
 from playwright.sync_api import expect
 from safsim.federate import Federate
@@ -45,12 +45,11 @@ KEEP_SOCKETS = "window.WebSocket = class extends WebSocket { constructor(url) { 
 def station(start, tmp_path):
     """Starts `safsim station`, with the text of a scenario if one is given."""
 
-    def station(scenario, *arguments):
+    def station(scenario, *arguments, **options):
         if scenario:
             (tmp_path / "mine.toml").write_text(scenario)
-        settings = {"SAFSIM_LIVE_EFFORT": "0.03"}
         scenarios = ["mine.toml"] if scenario else []
-        return start("station", *scenarios, *arguments, "--no-browser", env=os.environ | settings)
+        return start("station", *scenarios, *arguments, "--no-browser", **options)
 
     return station
 
@@ -120,8 +119,9 @@ def keys_for(now):
     }
 
 
+@pytest.mark.slow
 def test_a_keyboard_drive_through_a_light_and_a_turn_is_learned_and_injected(station, start, browser, tmp_path):
-    command = station(LIGHT_AND_TURN, "--driver", "<b>Anna</b>")
+    command = station(LIGHT_AND_TURN, "--driver", "<b>Anna</b>", **for_live_learning(0.03))
     page = browser.open(command.page_url("station"), **SMALL, frame_ms=40)
     held = dict.fromkeys(("ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"), False)
     for now in watching(page):
@@ -218,6 +218,7 @@ def test_a_gamepad_drives_at_once_and_a_wheel_once_calibrated_is_remembered(stat
     assert len(intervals) > 3 and 0.004 < np.median(intervals) < 1
 
 
+@pytest.mark.slow
 def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_continues(station, browser, tmp_path):
     command = station(ROAD)
     page = browser.open("about:blank", **SMALL)
@@ -313,6 +314,7 @@ def test_a_saf_vehicle_is_taken_over_and_handed_back_and_a_reset_starts_afresh(s
     assert all(True in stretches(path) for path in tmp_path.glob("Anna-*.mcap"))
 
 
+@pytest.mark.slow
 def test_a_study_guides_the_driver_through_its_parts_over_two_sittings_and_one_is_redone(station, browser, tmp_path):
     parts = [{"name": "training", "instructions": "<i>Go</i> straight on."}, {"name": "validation"}]
     protocol = "".join(
@@ -360,8 +362,8 @@ def test_two_people_who_give_no_name_are_two_drivers(station, tmp_path):
         (["city", "--record", "taken.mcap"], "already exists"),
     ],
 )
-def test_a_mistake_gives_one_line_and_costs_no_recording(station, tmp_path, arguments, cause):
+def test_a_mistake_gives_one_line_and_costs_no_recording(cli, tmp_path, arguments, cause):
     (tmp_path / "taken.mcap").write_text("mine")
-    result = station(None, *arguments).wait()
+    result = cli("station", *arguments, "--no-browser", cwd=tmp_path, fails=True)
     assert result.returncode == 1 and cause in result.stderr and result.stderr.count("\n") == 1
     assert [path.read_text() for path in tmp_path.glob("*.mcap")] == ["mine"]
