@@ -1,5 +1,7 @@
-"""The TCP ports of an exercise that spans machines. docs/machines.md lists them for firewalls."""
+"""The addresses and TCP ports of an exercise that spans machines. docs/machines.md lists the ports for firewalls."""
 
+import contextlib
+import ipaddress
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -17,3 +19,9 @@ def _in_order(ports: tuple[int, int]) -> tuple[int, int]:
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 PortRange = Annotated[tuple[Port, Port], AfterValidator(_in_order)]
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"

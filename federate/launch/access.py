@@ -8,11 +8,11 @@ from pathlib import Path
 from ...protocol.documents import validate
 from ...protocol.errors import InputError, SafsimError
 from ...protocol.files import check_output
-from ...protocol.ports import RTI_PORT, STANDBY_PORT
+from ...protocol.ports import RTI_PORT, STANDBY_PORT, is_loopback
 from ...scenarios import Scenario
 from ...scenarios.hosts import Host
 from ..transport.keys import Address, Keys, new_secret, public_of
-from ..transport.sockets import address_towards, is_loopback
+from ..transport.sockets import address_towards
 from .keyring import Keyring, home_folder, write_join_file
 from .ssh import machine_behind
 

@@ -1,7 +1,5 @@
 """The RTI's loop: one socket, on which every federate has a connection."""
 
-import math
-import secrets
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,16 +11,13 @@ from ...protocol.messages import ENDLESS, Acknowledge, Command, Malformed, Messa
 from ...protocol.observation import STEP_S
 from ..logs import Faults
 from ..transport.sockets import ANY_LOOPBACK_PORT, bind, open_socket, receive
-from .clocks import Lockstep, RealTime
-from .commands import Commands
-from .ledger import Ledger
+from .clocks import Lockstep
 from .members import MEMBER_LIMIT, Members, Seat
+from .run import Run
 
 HEARTBEAT_S = 0.25
 SILENCE_S = 3.0  # a connection that answers no ping for this long is closed, and its federate evicted
-STALL_S = 10.0  # a lockstep step that takes this long is reported
 FAREWELL_S = 2.5  # how long federates get to resign after the end
-RETURN_S = 3.0  # and to join again after a reset
 LEASE_SHARE = 0.8  # of the silence that ends in eviction
 
 
@@ -67,13 +62,12 @@ class Rti:
         self._evicted: list[str] = []
         self._stop_wanted = False
         self._next_beat = 0.0
-        self._run_number = 0
-        self._begin_run()
+        self._run = self._new_run(1)
 
     def schedule(self, command: Command, answer: Callable[[Acknowledge], None]) -> None:
         """Before `run`: give a command of the exercise's own. It is given again after each reset."""
-        self._scheduled.append((command, lambda reply: answer(reply) if reply.done or not self._again else None))
-        self._command(command, "", self._scheduled[-1][1])
+        self._scheduled.append((command, lambda reply: answer(reply) if reply.done or not self._run.again else None))
+        self._run.command(command, "", self._scheduled[-1][1])
 
     def stop(self) -> None:
         """End the exercise after its present step. Any thread may call this."""
@@ -83,77 +77,59 @@ class Rti:
         """Gives the outcome of the last run, with the evictions and faults of all."""
         try:
             outcome = self._run_once(on_progress)
-            while self._again:
+            while self._run.again:
                 self._reset()
                 outcome = self._run_once(on_progress)
             return outcome
         finally:
             self._context.destroy(linger=200)
 
-    def _begin_run(self) -> None:
-        self._run_number += 1
-        self._exercise = secrets.randbits(52)
-        self._commands, self._ledger = Commands(self._members), Ledger(self._members)
-        self._clock = (Lockstep if self._lockstep else RealTime)(self._members, self._last_step, self._commands)
-        self._began: float | None = None
-        self._ended = self._again = False
-        self._returning: list[str] = []  # those who have resigned to join the next run
-        self._early: list[tuple[bytes, messages.Join]] = []  # and their joins, until this one is over
-        self._return_by = math.inf
-        self._seen_step, self._seen_at = -1, 0.0
+    def _new_run(self, number: int) -> Run:
+        return Run(number, self._lockstep, self._last_step, self._members, self._evicted, self._faults)
 
     def _reset(self) -> None:
         for seat in [seat for seat in self._members if seat.first_step is not None]:
             self._leave(seat, evicted=True)
-        early, was_frozen = self._early, self._clock.is_frozen
-        self._members.expect(self._returning)
-        self._begin_run()
-        self._return_by = time.monotonic() + RETURN_S
-        if was_frozen:
-            self._clock.freeze(0)
+        before = self._run
+        self._members.expect(before.returning)
+        self._run = self._new_run(before.number + 1)
+        if before.clock.is_frozen:
+            self._run.clock.freeze(0)
         for command, answer in self._scheduled:
-            self._command(command, "", answer)
-        for route, join in early:
+            self._run.command(command, "", answer)
+        for route, join in before.early:
             self._join(route, join)
 
     def _run_once(self, on_progress: Callable[[int], None]) -> Outcome:
         while not self._is_over():
             self._serve(on_progress)
-            if self._began is None and self._is_mustered():
-                self._began = time.monotonic()
+            if self._run.began is None and self._run.is_mustered():
+                self._run.began = time.monotonic()
                 on_progress(0)
-            if self._began is not None:
-                self._clock.run()
-        seconds = 0.0 if self._began is None else time.monotonic() - self._began
-        behind = [seat.member.name for seat in self._clock.behind()]
-        if behind and not self._again:
+            if self._run.began is not None:
+                self._run.clock.run()
+        seconds = 0.0 if self._run.began is None else time.monotonic() - self._run.began
+        behind = [seat.member.name for seat in self._run.clock.behind()]
+        if behind and not self._run.again:
             self._faults.note("unfinished", f"{', '.join(behind)} had not finished the last step at the end")
         self._end(on_progress)
-        return Outcome(max(self._clock.step, 0), seconds, self._evicted, behind, dict(self._faults))
-
-    def _is_mustered(self) -> bool:
-        if time.monotonic() > self._return_by:
-            self._return_by = math.inf
-            self._evicted += sorted(self._members.absent)
-            self._members.absent.clear()
-            self._members.pass_points()
-        return self._members.all_ready()
+        return Outcome(max(self._run.clock.step, 0), seconds, self._evicted, behind, dict(self._faults))
 
     def _is_over(self) -> bool:
         if self._stop_wanted:
-            self._stop_wanted = self._again = False
-            self._clock.stop(0)
-            if self._began is None:
+            self._stop_wanted = self._run.again = False
+            self._run.clock.stop(0)
+            if self._run.began is None:
                 return True
-        return self._began is not None and (self._clock.is_over() or not self._members)
+        return self._run.began is not None and (self._run.clock.is_over() or not self._members)
 
     def _end(self, on_progress: Callable[[int], None]) -> None:
-        self._ended = True
-        self._commands.refuse_all("the exercise ended first")
+        self._run.ended = True
+        self._run.commands.refuse_all("the exercise ended first")
         for seat in self._members:
-            self._members.send(seat.route, messages.End(expect=seat.take_expect(), again=self._again))
+            self._members.send(seat.route, messages.End(expect=seat.take_expect(), again=self._run.again))
         deadline = time.monotonic() + FAREWELL_S
-        while any(seat.member.ready or not self._again for seat in self._members) and time.monotonic() < deadline:
+        while any(seat.member.ready or not self._run.again for seat in self._members) and time.monotonic() < deadline:
             self._serve(on_progress)
 
     def _serve(self, on_progress: Callable[[int], None]) -> None:
@@ -161,8 +137,8 @@ class Rti:
         if (now := time.monotonic()) >= self._next_beat:
             self._next_beat = now + HEARTBEAT_S
             self._members.tell_all(messages.Heartbeat())
-            self._watch_for_stall(now)
-            on_progress(self._clock.step)
+            self._run.watch_for_stall(now)
+            on_progress(self._run.clock.step)
         self._evict_unreachable()
 
     def _evict_unreachable(self) -> None:
@@ -192,15 +168,15 @@ class Rti:
             return
         match message:
             case messages.Advance():
-                self._clock.finish(seat, message.step)
+                self._run.clock.finish(seat, message.step)
                 members.note_sent(seat, message.sent)
-            case messages.Cut() if isinstance(self._clock, Lockstep):
-                self._clock.cut(seat, message.step)
+            case messages.Cut() if isinstance(self._run.clock, Lockstep):
+                self._run.clock.cut(seat, message.step)
             case messages.Ready() if not seat.member.ready:
                 seat.member.ready, seat.member.operators = True, message.operators
                 members.announce()
-                self._clock.admit(seat)
-                self._ledger.offer_unclaimed(seat)
+                self._run.clock.admit(seat)
+                self._run.ledger.offer_unclaimed(seat)
             case messages.Ready():
                 seat.member.operators = message.operators
                 members.announce()
@@ -210,19 +186,19 @@ class Rti:
             case messages.Report():
                 self._note_report(seat, message)
             case messages.Give() if seat.member.ready:
-                self._commands.redirect(message.request, self._ledger.pass_on(seat, message))
+                self._run.commands.redirect(message.request, self._run.ledger.pass_on(seat, message))
             case messages.Checkpoint() if seat.member.rank is not None:
-                self._ledger.note(seat, message)
+                self._run.ledger.note(seat, message)
             case messages.Reach() if message.label in seat.member.sync_points:
                 members.reach(seat, message.label)
             case Command():
-                self._command(message, seat.member.name, lambda answer: members.send(route, answer))
+                self._run.command(message, seat.member.name, lambda answer: members.send(route, answer))
             case Acknowledge():
-                self._commands.acknowledge(seat, message)
+                self._run.commands.acknowledge(seat, message)
             case messages.Resign():
                 members.note_sent(seat, message.sent)
                 if message.again and seat.member.ready:
-                    self._returning.append(seat.member.name)
+                    self._run.returning.append(seat.member.name)
                 self._leave(seat, evicted=False)
                 members.send(route, messages.Resigned())
             case messages.Heartbeat():
@@ -231,19 +207,21 @@ class Rti:
                 raise Malformed(f"{seat.member.name} sent {message.kind} out of turn")
 
     def _join(self, route: bytes, join: messages.Join) -> None:
-        if self._ended and self._again and len(self._early) < MEMBER_LIMIT:
-            return self._early.append((route, join))
+        if self._run.ended and self._run.again and len(self._run.early) < MEMBER_LIMIT:
+            self._run.early.append((route, join))
+            return
         if namesake := self._members.named(join.name):  # it may be this one's predecessor, which has just died
             self._members.send(namesake.route, messages.Heartbeat())
             self._evict_unreachable()
-        if reason := "the exercise has ended" if self._ended else self._members.objection_to(join):
-            return self._members.send(route, messages.Refuse(reason=reason))
+        if reason := "the exercise has ended" if self._run.ended else self._members.objection_to(join):
+            self._members.send(route, messages.Refuse(reason=reason))
+            return
         welcome = messages.Welcome(
             id=self._members.add(route, join).member.id,
             lockstep=self._lockstep,
             scenario=self._scenario,
-            run=self._run_number,
-            exercise=self._exercise,
+            run=self._run.number,
+            exercise=self._run.exercise,
             allowed=self.address.allowed,
         )
         self._members.send(route, welcome)
@@ -252,60 +230,18 @@ class Rti:
 
     def _leave(self, seat: Seat, evicted: bool) -> None:
         self._members.remove(seat)
-        if not self._ended:
-            self._ledger.bequeath(seat)
+        if not self._run.ended:
+            self._run.ledger.bequeath(seat)
         self._members.announce((seat.member.id,) if evicted else ())
         self._members.pass_points()
-        self._commands.forget(seat)
+        self._run.commands.forget(seat)
         if evicted:
             self._evicted.append(seat.member.name)
             self._faults.note(f"evictions of {seat.member.name}", f"{seat.member.name} fell silent and was evicted")
-
-    def _command(self, command: Command, sender: str, answer: Callable[[Acknowledge], None]) -> None:
-        match command:
-            case _ if self._ended:
-                return answer(Acknowledge(request=command.request, done=False, reason="the exercise has ended"))
-            case messages.Start():
-                step = self._clock.resume()
-            case messages.Freeze():
-                step = self._clock.freeze(command.step)
-            case messages.Status():
-                return answer(Acknowledge(request=command.request, done=True, health=self._health()))
-            case messages.Reset() if self._began is None:
-                return answer(Acknowledge(request=command.request, done=False, reason="the exercise has not begun"))
-            case messages.Reset():
-                self._again = True
-                step = self._clock.stop(command.step)
-            case messages.Stop():
-                self._again = False
-                step = self._clock.stop(command.step)
-            case _:
-                return self._commands.accept(command, sender, answer)
-        answer(Acknowledge(request=command.request, done=True, step=min(step, ENDLESS)))
 
     def _note_report(self, seat: Seat, report: messages.Report) -> None:
         seat.report = report
         if not self._lockstep:
             through = min(max(report.step, seat.first_step or 0) + self._lease_steps, ENDLESS)
-            lease = messages.Lease(through=through, sent_at=report.sent_at, time=self._clock.running_time())
+            lease = messages.Lease(through=through, sent_at=report.sent_at, time=self._run.clock.running_time())
             self._members.send(seat.route, lease)
-
-    def _health(self) -> messages.Health:
-        present = {seat.member.name for seat in self._members}
-        return messages.Health(
-            run=self._run_number,
-            step=max(self._clock.step, 0),
-            last_step=self._clock.last_step,
-            began=self._began is not None,
-            frozen=self._clock.is_frozen,
-            federates=tuple(seat.vitals(self._clock.step) for seat in self._members),
-            evicted=tuple(dict.fromkeys(name for name in self._evicted if name not in present))[-MEMBER_LIMIT:],
-        )
-
-    def _watch_for_stall(self, now: float) -> None:
-        if self._clock.step != self._seen_step:
-            self._seen_step, self._seen_at = self._clock.step, now
-        elif now - self._seen_at > STALL_S and (behind := self._clock.behind()):
-            self._seen_at = now
-            names = ", ".join(seat.member.name for seat in behind)
-            self._faults.note("stalls", f"step {self._clock.step} is still waiting for {names}")

@@ -38,12 +38,11 @@ class _Link:
         self.sequence += 1
         return self._put(message, records)
 
-    def hold(self, header: messages.Records, records: bytes) -> bool:
+    def hold(self, header: messages.Records, records: bytes) -> None:
         """Send it before whatever comes next. Only for lockstep, where no queue is ever full."""
         self.flush()
         self.sequence += 1
         self.held = header, records
-        return True
 
     def flush(self) -> None:
         if self.held:
@@ -198,9 +197,12 @@ class Outbox:
                 stream=update.stream,
                 first=update.first,
             )
-            if not (link.hold if self.holds_back else link.send)(header, packed):
+            if self.holds_back:
+                link.hold(header, packed)
+            elif not link.send(header, packed):
                 link.owed.add(record_class.name)
-            elif update.snapshot:
+                continue
+            if update.snapshot:
                 link.owed.discard(record_class.name)
 
 

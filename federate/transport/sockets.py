@@ -1,7 +1,6 @@
 """The one place where sockets are made, bound, connected and read. Away from loopback, each must have keys."""
 
 import contextlib
-import ipaddress
 import random
 import socket as ip
 from collections.abc import Container, Sequence
@@ -11,6 +10,7 @@ import zmq
 
 from ...protocol.errors import InputError
 from ...protocol.messages import MESSAGE_LIMIT_BYTES
+from ...protocol.ports import is_loopback
 from .handshake import Handshake, admit_only
 from .keys import Address, Keys, new_secret, public_of
 
@@ -86,12 +86,6 @@ def call(socket: Socket, address: Address, listener_key: str | None, patience_s:
     with contextlib.closing(Handshake(socket, address)) as handshake:
         connect(socket, address, address.keys, listener_key)
         return handshake.wait(patience_s)
-
-
-def is_loopback(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def address_towards(host: str) -> str:

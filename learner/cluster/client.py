@@ -1,7 +1,6 @@
 """The connection to a scheduler: who may be trusted, whether the workers are fit, and what went wrong."""
 
 import contextlib
-import ipaddress
 import logging
 import pickle
 import pkgutil
@@ -18,6 +17,7 @@ from distributed import Client, Future, KilledWorker, Security
 from distributed.client import ClosedClientError
 
 from ...protocol.errors import InputError
+from ...protocol.ports import is_loopback
 from ..workers import POLL_S, Job, Result, WorkersError
 from . import release
 from .jobs import DaskWorkers
@@ -112,18 +112,11 @@ def full_address(address: str, key: Path | None) -> str:
         raise InputError(address, f"not a scheduler's address ({error})") from None
     if not host or parts.scheme not in ("", "tcp", "tls"):
         raise InputError(address, f"not a scheduler's address, such as tls://head:{DEFAULT_PORT}")
-    needs_tls = bool(key) or not _is_loopback(host)
+    needs_tls = bool(key) or not is_loopback(host)
     if parts.scheme == "tcp" and needs_tls:
         cause = "a key is used only with TLS" if key else "without TLS, anyone on the network could run code here"
         raise InputError(address, f"{cause}; use tls://, as docs/cluster.md shows")
     return f"{parts.scheme or ('tls' if needs_tls else 'tcp')}://{f'[{host}]' if ':' in host else host}:{port}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _security(address: str, key: Path | None) -> Security:

@@ -9,7 +9,7 @@ from ...protocol.text import counted
 from .cleaning import fixes, motion
 from .cleaning.order import Unusable, check_one_vehicle, put_in_order, start_clock
 from .options import Importing
-from .samples import APART_S, Samples
+from .samples import SAME_DRIVE_S, Samples
 from .tables import checking
 from .tables.header import Table
 from .tables.reading import Reading, read_columns
@@ -66,7 +66,7 @@ def _settle_and_clean(reading: Reading, importing: Importing) -> tuple[tuple[flo
         motion.hold_still(samples)
         if not importing.keep_slow:
             motion.remove_slow_stretches(samples)
-    lone = np.diff(samples.clock, prepend=-np.inf, append=np.inf) >= APART_S / 2
+    lone = np.diff(samples.clock, prepend=-np.inf, append=np.inf) >= SAME_DRIVE_S
     if (lone := lone[1:] & lone[:-1]).all():
         raise Unusable("no two of its rows are close enough in time to make a drive")
     samples.drop(lone, "rows far from any other")
@@ -94,7 +94,7 @@ def _tracks(samples: Samples, unnamed_driver: str, unnamed_run: str, origin: tup
 def _account(reading: Reading, rows: int, remarks: list[str]) -> list[str]:
     samples, speed = reading.samples, reading.samples["speed"]
     seconds = np.diff(samples.clock)
-    within = seconds < APART_S / 2
+    within = seconds < SAME_DRIVE_S
     steps = samples.steps()
     metres = np.where(np.isnan(steps), (speed[1:] + speed[:-1]) / 2 * seconds, steps)[within].sum()
     drives, drivers = len(samples.starts()), len({driver for driver, _ in samples.names})
@@ -106,11 +106,11 @@ def _account(reading: Reading, rows: int, remarks: list[str]) -> list[str]:
     ] + ["speed from the positions"] * ("speed" not in reading.used)
     dropped = [f"{cause}: {count:,}" for cause, count in samples.faults.items() if count]
     split = f"Split at {counted(samples.dropouts, 'dropout')}; no driving is invented across one."
+    rate = f"{rows:,} rows at {1 / np.median(seconds[within]):.3g} Hz"
+    driven = f"{metres / 1000:,.2f} km in {seconds[within].sum():,.0f} s, in {counted(drives, 'drive')}"
+    by = f" by {drivers:,} drivers" if drivers > 1 else ""
     return [
-        f"{reading.table.path}: {reading.table.kind}, {rows:,} rows at {1 / np.median(seconds[within]):.3g} Hz: "
-        f"{metres / 1000:,.2f} km in {seconds[within].sum():,.0f} s, in {drives:,} drive{'s' * (drives > 1)}"
-        + f" by {drivers:,} drivers"
-        * (drivers > 1),
+        f"{reading.table.path}: {reading.table.kind}, {rate}: {driven}{by}",
         f"  Columns: {', '.join(columns)}.",
         *(f"  {remark}" for remark in remarks + [split] * bool(samples.dropouts)),
         f"  Dropped {'; '.join(dropped) or 'nothing'}.",

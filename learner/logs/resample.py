@@ -96,8 +96,7 @@ def _without_holes(track: Track) -> Track:
             driven = 0 if name == "lead_gap" else position[after] - position[before]
             fills &= np.abs(values[after] - values[before] + driven) < _JUMP_M
         if fills.any():
+            guesses = values[before] if name in _HELD else np.interp(holes, known, values[known])
             columns[name] = values.copy()
-            columns[name][holes[fills]] = (values[before] if name in _HELD else np.interp(holes, known, values[known]))[
-                fills
-            ]
+            columns[name][holes[fills]] = guesses[fills]
     return replace(track, columns=columns)

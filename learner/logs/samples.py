@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 APART_S = 10_000.0  # what `clock` puts between two drives
+SAME_DRIVE_S = APART_S / 2  # rows that are nearer than this on it are of one drive
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Samples:
 
     def starts(self) -> np.ndarray:
         """The first row of each drive."""
-        return np.flatnonzero(np.diff(self.clock, prepend=-np.inf) >= APART_S / 2)
+        return np.flatnonzero(np.diff(self.clock, prepend=-np.inf) >= SAME_DRIVE_S)
 
     def steps(self) -> np.ndarray:
         """The distance from each row to the next, or NaN."""

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from ..resample import LONGEST_INTERVAL_S
-from ..samples import APART_S, Samples
+from ..samples import SAME_DRIVE_S, Samples
 from .order import Unusable
 
 TOP_SPEED = 100.0  # m/s
@@ -22,7 +22,7 @@ UNKNOWN_SPEED = -1  # as phones write it
 def _held(samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows with a new fix, those that repeat the one before them, and which of the new ones each repeats."""
     rows, clock, places = samples.fixes()
-    is_new = (np.diff(places, prepend=np.inf) != 0) | (np.diff(clock, prepend=-np.inf) >= APART_S / 2)
+    is_new = (np.diff(places, prepend=np.inf) != 0) | (np.diff(clock, prepend=-np.inf) >= SAME_DRIVE_S)
     return rows[is_new], rows[~is_new], (np.cumsum(is_new) - 1)[~is_new]
 
 
@@ -40,7 +40,7 @@ def forget_held_fixes(samples: Samples) -> None:
     moved = lasts[_apart(samples, new) > 0]
     longest = np.clip(2 * np.median(moved), USUAL_HOLD_S, LONGEST_INTERVAL_S) if len(moved) > 2 else USUAL_HOLD_S
     last = np.diff(fix, append=-1) != 0
-    ends = last & (lasts[fix] >= APART_S / 2)  # with its drive, and not with another fix
+    ends = last & (lasts[fix] >= SAME_DRIVE_S)  # with its drive, and not with another fix
     lasts[fix[ends]] = samples.clock[rows[ends]] - samples.clock[new[fix[ends]]]
     samples.blank(rows[lasts[fix] <= longest], POSITION)
 
@@ -69,13 +69,12 @@ def remove_spikes(samples: Samples) -> None:
     rows, clock, places = samples.fixes()
     if len(rows) < 4 or not (jumps := _jumps(clock, places)[0]).any():
         return
-    ends = np.flatnonzero(jumps | (np.diff(clock) >= APART_S / 2))
+    ends = np.flatnonzero(jumps | (np.diff(clock) >= SAME_DRIVE_S))
     first, last = np.r_[0, ends + 1], np.r_[ends, len(rows) - 1]
     jumped_to, jumped_from = np.r_[False, jumps[ends]], np.r_[jumps[ends], False]
     few = last - first < LONGEST_SPIKE_FIXES
-    wrong = ((jumped_to | jumped_from) & few) | (
-        jumped_to & jumped_from & (clock[last] - clock[first] < LONGEST_SPIKE_S)
-    )
+    brief = clock[last] - clock[first] < LONGEST_SPIKE_S
+    wrong = ((jumped_to | jumped_from) & few) | (jumped_to & jumped_from & brief)
     samples.blank(rows[np.repeat(wrong, last - first + 1)], POSITION, "position spikes")
     rows, clock, places = samples.fixes()
     if len(rows) > 1:
@@ -85,7 +84,7 @@ def remove_spikes(samples: Samples) -> None:
 def _jumps(clock: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which steps are jumps, and which of those are too long to be a receiver's correction."""
     seconds, steps = np.diff(clock), np.diff(places)
-    within = seconds < APART_S / 2
+    within = seconds < SAME_DRIVE_S
     velocity = np.where(within, steps / seconds, 0)
     east, north = (median_filter(axis, 5, mode="mirror") for axis in (np.real(velocity), np.imag(velocity)))
     stray = np.hypot(np.real(steps) - east * seconds, np.imag(steps) - north * seconds) * within

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..resample import LONGEST_STOP_S, dropouts
-from ..samples import APART_S, Samples
+from ..samples import APART_S, SAME_DRIVE_S, Samples
 from ..track import spells
 from .fixes import POSITION, TOP_SPEED
 from .order import Unusable
@@ -33,9 +33,9 @@ def complete(samples: Samples, is_sensed: bool) -> None:
     speed, seconds, metres = samples["speed"], np.diff(samples.clock), samples.steps()
     if is_sensed:
         creeps = np.maximum(speed[1:], speed[:-1]) < np.where(np.isnan(metres), 2 * STANDING, WALKING)
-        idle = (seconds > IDLE_GAP_S) & (seconds < APART_S / 2) & creeps & ~(metres > STANDING * seconds)
+        idle = (seconds > IDLE_GAP_S) & (seconds < SAME_DRIVE_S) & creeps & ~(metres > STANDING * seconds)
         speed[np.r_[idle, False] | np.r_[False, idle]] = 0
-    lost = dropouts(samples.clock, speed, metres, bridge_stops=is_sensed) & (seconds < APART_S / 2)
+    lost = dropouts(samples.clock, speed, metres, bridge_stops=is_sensed) & (seconds < SAME_DRIVE_S)
     samples.split(np.flatnonzero(lost) + 1)
     samples.dropouts += int(lost.sum())
 
@@ -65,7 +65,7 @@ def _fill_positions(samples: Samples, is_sensed: bool) -> np.ndarray | float:
     lost = dropouts(clock, np.zeros(len(rows)), np.abs(np.diff(places)))
     placed = _bridged(samples.clock, clock, lost)
     # The smoother must not join the two sides of a dropout.
-    apart = APART_S * np.r_[0, np.cumsum(lost & (np.diff(clock) < APART_S / 2))]
+    apart = APART_S * np.r_[0, np.cumsum(lost & (np.diff(clock) < SAME_DRIVE_S))]
     at = samples.clock + apart[np.maximum(np.searchsorted(clock, samples.clock, "right") - 1, 0)]
     clock = clock + apart
     ticks, path = thinned(clock, places)
@@ -86,7 +86,7 @@ def _nearest_within(at: np.ndarray, clock: np.ndarray, values: np.ndarray) -> np
     """Interpolation that takes nothing from another drive, for the rows just outside a drive's first or last tick."""
     if len(at) == len(clock) and (at == clock).all():
         return values
-    ends = np.flatnonzero(np.diff(clock) >= APART_S / 2)
+    ends = np.flatnonzero(np.diff(clock) >= SAME_DRIVE_S)
     where = np.repeat(ends + 1, 2)
     beyond = np.column_stack([clock[ends] + 1, clock[ends + 1] - 1]).ravel()
     held = np.column_stack([values[ends], values[ends + 1]]).ravel()
@@ -131,7 +131,7 @@ def remove_slow_stretches(samples: Samples) -> None:
     """Between two spells of driving, a minute at walking pace is a walk, and a long wait is parking."""
     clock, speed = samples.clock, samples["speed"]
     seconds = np.diff(clock, prepend=clock[0])
-    seconds[seconds >= APART_S / 2] = 0
+    seconds[seconds >= SAME_DRIVE_S] = 0
     metres, walked = np.cumsum(speed * seconds), np.cumsum(seconds * (speed > STANDING))
     first, last = _spells_within(samples, speed > WALKING)
     driven = metres[last] - metres[first] >= LEAST_DRIVE_M

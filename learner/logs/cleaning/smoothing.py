@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solveh_banded
 from scipy.ndimage import median_filter
 
-from ..samples import APART_S
+from ..samples import SAME_DRIVE_S
 
 TICK_S = 0.1  # fixes closer in time are averaged first
 AGILITY = 1.0  # m^2/s^3: the spectral density of a vehicle's acceleration
@@ -24,7 +24,7 @@ def noise_in(clock: np.ndarray, places: np.ndarray) -> float:
     """The error of a fix along one axis, in metres, from what a steady acceleration leaves unexplained in four."""
     first = np.arange(0, max(len(clock) - 3, 0), len(clock) // MOST_NOISE_SAMPLES + 1)
     span = clock[first + 3] - clock[first]
-    usable = (span < APART_S / 2) & (places[first + 3] != places[first])
+    usable = (span < SAME_DRIVE_S) & (places[first + 3] != places[first])
     if usable.sum() < 8:
         return 0.0
     # Over longer steps, what is left is the driving.
@@ -41,7 +41,7 @@ def smoothed(clock: np.ndarray, places: np.ndarray, noise_m: float) -> np.ndarra
     seconds = np.maximum(np.diff(clock), 1e-3)
     before, after = 1 / seconds[:-1], 1 / seconds[1:]
     span = seconds[:-1] + seconds[1:]
-    stiffness = np.where(span < APART_S / 2, noise_m**2 / AGILITY * 2 / span, 0)
+    stiffness = np.where(span < SAME_DRIVE_S, noise_m**2 / AGILITY * 2 / span, 0)
     change = (before, -before - after, after)  # of velocity, by three places in a row
     bands, pull = np.zeros((3, len(clock))), np.zeros(len(clock), complex)
     bands[0] = 1
@@ -59,7 +59,7 @@ def smoothed(clock: np.ndarray, places: np.ndarray, noise_m: float) -> np.ndarra
 def speed_along(clock: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The speed at each fix, leaning to the shorter of the steps on either side."""
     seconds = np.diff(clock)
-    weights = np.where(seconds < APART_S / 2, 1 / seconds, 0)
+    weights = np.where(seconds < SAME_DRIVE_S, 1 / seconds, 0)
     paces = np.abs(np.diff(places)) * weights**2
     with np.errstate(invalid="ignore"):
         return (np.r_[0, paces] + np.r_[paces, 0]) / (np.r_[0, weights] + np.r_[weights, 0])

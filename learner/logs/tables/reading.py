@@ -174,12 +174,8 @@ def _widened(table: Table, importing: Importing) -> Table:
     ]
     table = replace(table, headings=headings_of(texts, importing), cells=table.cells.with_columns(columns))
     if table.named("speed"):
-        return replace(
-            table,
-            cells=table.cells.filter(
-                pl.any_horizontal(pl.col(each.key).is_not_null() for each in table.named("speed"))
-            ),
-        )
+        has_speed = pl.any_horizontal(pl.col(each.key).is_not_null() for each in table.named("speed"))
+        return replace(table, cells=table.cells.filter(has_speed))
     if not table.named("latitude"):
         among = f" among {', '.join(repr(pid) for pid, _ in speeds[:8])}" if speeds else ""
         raise table.fault(f"no reading is the vehicle's speed{among}; name it with --column speed=NAME")
