@@ -150,7 +150,8 @@ def _beside(federate: Federate, stop: Callable[[], None]) -> Iterator[None]:
 
 def missed_marks(path: Path, last_marks: Mapping[int, np.ndarray]) -> list[np.ndarray]:
     """Nobody keeps events for a recorder that is down, but without its mark a part would not count in the study."""
-    if (mark := last_marks.get(exercise_of(path))) is None:
+    exercise = exercise_of(path)
+    if exercise is None or (mark := last_marks.get(exercise)) is None:
         return []
     batches = Recording(path).batches(EVENTS.name)
     return [] if any(mark.tobytes() in batch.records.tobytes() for batch in batches) else [mark]
