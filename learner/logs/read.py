@@ -11,7 +11,6 @@ from ...protocol.errors import InputError
 from ...protocol.files import file_stems
 from ...protocol.recording import is_recording
 from .formats import read_table
-from .importing import import_table
 from .options import AS_WRITTEN, Importing
 from .resample import at_agent_rate
 from .tables.header import NotALog, check_options
@@ -43,7 +42,7 @@ def read_log(
 def _read_file(path: Path, unnamed_driver: str, everyone: bool, importing: Importing) -> Iterable[Track]:
     if path.exists() and not path.is_file():
         raise InputError(path, "is not a file; save what comes through a pipe or a port first")
-    if is_recording(path):  # this reader and the next take long to import
+    if is_recording(path):  # each of the three readers takes long to import
         from .recorded import read_recording
 
         return read_recording(path, everyone)
@@ -51,6 +50,8 @@ def _read_file(path: Path, unnamed_driver: str, everyone: bool, importing: Impor
         from .capture import read_capture
 
         return read_capture(path)
+    from .importing import import_table
+
     try:
         return import_table(read_table(path, importing), unnamed_driver, importing)
     except pl.exceptions.ComputeError as error:

@@ -29,7 +29,7 @@ def write_tidy(tracks: Iterable[Track], path: Path, overwrite: bool = False) -> 
         for number, block in enumerate(_blocks(tracks, lengths)):
             present = present or {name for track in block[:1] for name in track.columns}
             names = [name for name in NUMERIC_COLUMNS if name in ("t", "speed", *present)]
-            yield _as_text(_table(block, names)).write_csv(include_header=number == 0)
+            yield _table(block, names).write_csv(include_header=number == 0)
 
     write_whole(path, texts(), overwrite)
     return Written(sum(lengths), len(lengths))
@@ -51,10 +51,9 @@ def _blocks(tracks: Iterable[Track], lengths: list[int]) -> Iterator[list[Track]
 def _table(tracks: list[Track], names: list[str]) -> pl.DataFrame:
     owner = np.repeat(np.arange(len(tracks)), [len(track) for track in tracks])
     texts = {"driver": [track.driver for track in tracks], "run": [track.run for track in tracks]}
-    table = pl.DataFrame(
-        {name: pl.Series(values, dtype=pl.String).gather(owner) for name, values in texts.items()}
-        | {name: np.concatenate([np.zeros(0), *(track[name] for track in tracks)]) for name in names}
-    )
+    owners = _as_text(pl.DataFrame(texts, dict.fromkeys(texts, pl.String)))
+    numbers = {name: np.concatenate([np.zeros(0), *(track[name] for track in tracks)]) for name in names}
+    table = owners.select(pl.all().gather(owner)).hstack(pl.DataFrame(numbers))
     table = table.with_columns(pl.col(names).round(6).fill_nan(None))
     if "light_state" not in names:
         return table

@@ -1,6 +1,7 @@
 """The UDP datagrams in a .pcap or .pcapng file."""
 
 import contextlib
+import socket
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ _PCAP_MAGICS = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d")  # microseconds, nanos
 _PCAPNG_MAGIC = b"\n\r\r\n"
 _MAGICS = {*_PCAP_MAGICS, *(magic[::-1] for magic in _PCAP_MAGICS), _PCAPNG_MAGIC}
 _UDP_HEADER_BYTES = 8
+_USUAL_LINKS = {1: (12, 14), 113: (14, 16), 276: (0, 20)}  # by type: where the EtherType is, and the header's length
+_IPV4_HEADER = struct.Struct(">BxH2xHxB10x")  # version and size, total length, flags and fragment offset, protocol
 
 
 def is_capture(path: Path) -> bool:
@@ -35,6 +38,9 @@ def read_datagrams(path: Path) -> Iterator[tuple[float, bytes]]:
         with path.open("rb") as file:
             for time, link_type, frame in _frames(file):
                 count += 1
+                if payload := _plain_payload(link_type, frame):
+                    yield time, payload
+                    continue
                 if link_type not in parsers:
                     unread[link_type] += 1
                     continue
@@ -59,6 +65,16 @@ def read_datagrams(path: Path) -> Iterator[tuple[float, bytes]]:
         structlog.get_logger().warning(f"{path}: {unread.total():,} of its packets are of {types}, which is not read")
 
 
+def _plain_payload(link_type: int, frame: bytes) -> bytes:
+    """That of a whole UDP datagram in IPv4 with no options, as nearly all are. dpkt takes twenty times as long."""
+    at, start = _USUAL_LINKS.get(link_type, (len(frame), 0))
+    if frame[at : at + 2] != b"\x08\x00" or len(frame) < start + _IPV4_HEADER.size:
+        return b""
+    version, length, fragment, protocol = _IPV4_HEADER.unpack_from(frame, start)
+    is_plain = version == 0x45 and protocol == socket.IPPROTO_UDP and not fragment & 0x3FFF
+    return frame[start + _IPV4_HEADER.size + _UDP_HEADER_BYTES : start + length] if is_plain else b""
+
+
 def _frames(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
     """The time, the link type and the bytes of each."""
     from dpkt import pcap
@@ -68,18 +84,15 @@ def _frames(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
     if is_pcapng:
         return _pcapng_frames(file)
     reader: Any = pcap.Reader(file)
-    return ((float(time), reader.datalink(), frame) for time, frame in reader)
+    link_type = reader.datalink()
+    return ((float(time), link_type, frame) for time, frame in reader)
 
 
 def _pcapng_frames(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
     """dpkt's own reader would give every packet the link type and the clock of the first interface."""
     from dpkt import pcapng
 
-    blocks: dict[int, tuple[Any, Any]] = {
-        pcapng.PCAPNG_BT_IDB: (pcapng.InterfaceDescriptionBlock, pcapng.InterfaceDescriptionBlockLE),
-        pcapng.PCAPNG_BT_EPB: (pcapng.EnhancedPacketBlock, pcapng.EnhancedPacketBlockLE),
-        pcapng.PCAPNG_BT_PB: (pcapng.PacketBlock, pcapng.PacketBlockLE),
-    }
+    packet_layouts = {pcapng.PCAPNG_BT_EPB: "8xI3I4x", pcapng.PCAPNG_BT_PB: "8xH2x3I4x"}  # up to the frame
     order, interfaces = "<", list[tuple[int, int, int]]()
     while head := file.read(12):
         if head.startswith(_PCAPNG_MAGIC):  # a section, with a byte order and interfaces of its own
@@ -88,17 +101,20 @@ def _pcapng_frames(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
         if length < len(head):
             raise ValueError("a block is shorter than its header")
         data = head + file.read(length - len(head))
-        if kind not in blocks:
-            continue
-        block = blocks[kind][order == "<"](data)
-        if kind == pcapng.PCAPNG_BT_IDB:
+        if len(data) < length:
+            raise ValueError("a block is cut short")
+        if kind in packet_layouts:
+            interface, high, low, size = struct.unpack_from(layout := order + packet_layouts[kind], data)
+            link_type, ticks_per_s, offset_s = interfaces[interface]
+            yield offset_s + (high << 32 | low) / ticks_per_s, link_type, data[struct.calcsize(layout) :][:size]
+        elif kind == pcapng.PCAPNG_BT_IDB:
+            block: Any = (pcapng.InterfaceDescriptionBlockLE if order == "<" else pcapng.InterfaceDescriptionBlock)(
+                data
+            )
             options = {option.code: option.data for option in block.opts}
             (power,) = options.get(pcapng.PCAPNG_OPT_IF_TSRESOL, b"\6")
             (offset_s,) = struct.unpack(f"{order}q", options.get(pcapng.PCAPNG_OPT_IF_TSOFFSET, bytes(8)))
             interfaces.append((block.linktype, (2 if power & 0x80 else 10) ** (power & 0x7F), offset_s))
-        else:
-            link_type, ticks_per_s, offset_s = interfaces[block.iface_id]
-            yield offset_s + (block.ts_high << 32 | block.ts_low) / ticks_per_s, link_type, block.pkt_data
 
 
 def _link_parsers() -> dict[int, Callable[[bytes], Any]]:
