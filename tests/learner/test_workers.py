@@ -1,10 +1,14 @@
+import multiprocessing
+import os
 import threading
+import time
 import weakref
 from concurrent.futures import CancelledError
 from functools import partial
 
 import pytest
-from safsim.learner.workers import Threads
+from safsim.learner.processes import ProcessPool
+from safsim.learner.workers import Threads, WorkersError
 
 LONG_S = 60
 
@@ -70,3 +74,16 @@ def test_closing_ends_a_job_before_its_next_job():
     with Threads(2) as workers, pytest.raises(CancelledError):
         workers.map(partial(workers.map, close_meanwhile), [range(9), range(9)])
     assert set(done) == {0}
+
+
+def test_processes_end_with_their_pool_in_the_middle_of_a_job():
+    others = multiprocessing.active_children()
+    with ProcessPool(1) as workers:
+        results = workers.start(partial(workers.map, time.sleep), [[0], [1e6]])
+        assert next(results) == (0, [None])
+    assert multiprocessing.active_children() == others
+
+
+def test_a_process_that_dies_is_one_clear_error():
+    with ProcessPool(1) as workers, pytest.raises(WorkersError, match="was killed"):
+        workers.map(os._exit, [9])
