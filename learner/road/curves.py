@@ -15,10 +15,8 @@ APART_M = 30  # from any sharper place in the same bend
 GENTLEST_TURN = 0.15  # rad; a radius of about 300 m
 # Noise and changes of lane bend a line too, but do not turn it for good.
 LASTING_M, LASTING_TURN = 50, 0.25
-HIDING_M, HIDING_SHARE = (
-    60.0,
-    0.6,
-)  # a driver sees one turn at a time, so an easy one just before a sharp one is left out
+# A driver sees one turn at a time, so an easy one just before a sharp one is left out.
+HIDING_M, HIDING_SHARE = 60.0, 0.6
 
 
 def curves_of(track: Track) -> np.ndarray:

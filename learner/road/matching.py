@@ -64,7 +64,7 @@ class _Lanes:
         alongs = [np.arange(0, length, EVERY_M) for length in self._links["length"].tolist()]
         poses = []
         for link, along in zip(self._links, alongs, strict=True):
-            points = network.points[link["first_point"] : link["last_point"] + 1]
+            points = network.points_of(link)
             x, y, heading = (np.interp(along, points["along"], points[name]) for name in ("x", "y", "heading"))
             poses.append(np.c_[x + link["x"], y + link["y"], METRES_PER_RADIAN * unit(heading)])
         self._link, self._along = np.repeat(np.arange(len(alongs)), list(map(len, alongs))), np.concatenate(alongs)

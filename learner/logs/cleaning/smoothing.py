@@ -10,6 +10,7 @@ TICK_S = 0.1  # fixes closer in time are averaged first
 AGILITY = 1.0  # m^2/s^3: the spectral density of a vehicle's acceleration
 CORRECTION_S = 2.0  # a bump in speed that lasts under half of this is a receiver correcting its fix
 MOST_NOISE_SAMPLES = 200_000
+BLOCK_FIXES, MARGIN_FIXES = 50_000, 2000  # even at 100 m of noise, a fix has no effect beyond the margin
 
 
 def thinned(clock: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +39,14 @@ def smoothed(clock: np.ndarray, places: np.ndarray, noise_m: float) -> np.ndarra
     """The likeliest path of a vehicle with random acceleration, as a Kalman smoother would give it."""
     if len(clock) < 3:
         return places
+    path = np.empty_like(places)
+    for start in range(0, len(clock), BLOCK_FIXES):  # in blocks, since solving takes twenty numbers a fix
+        wider = slice(first := max(start - MARGIN_FIXES, 0), start + BLOCK_FIXES + MARGIN_FIXES)
+        path[start : start + BLOCK_FIXES] = _solved(clock[wider], places[wider], noise_m)[start - first :][:BLOCK_FIXES]
+    return path
+
+
+def _solved(clock: np.ndarray, places: np.ndarray, noise_m: float) -> np.ndarray:
     seconds = np.maximum(np.diff(clock), 1e-3)
     before, after = 1 / seconds[:-1], 1 / seconds[1:]
     span = seconds[:-1] + seconds[1:]
