@@ -20,23 +20,30 @@ _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.M
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = _compiled(function, nogil=True)
     keep_on_disk(dispatcher, function)
-    return _once_for_all_literals(dispatcher)
+    return dispatcher
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code may call. It has no Python entry, which halves compile time."""
-    return _once_for_all_literals(_njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def in_place(function: Function) -> Function:
+    """Like `inner`, for a function that makes no array. It then counts no references, which is atomic and slow."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
 
 
 def scalar(function: Function) -> Function:
     """Compile a small function into the loops that call it, so that they vectorise. Python may call it too."""
-    return _once_for_all_literals(_njit(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)(function))
+    return _compiled(function, forceinline=True)
 
 
-def _once_for_all_literals(dispatcher: Any) -> Any:
-    """numba would compile a callee again for each integer constant that it is passed."""
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+    # `_nrt` is stated, or a callee would inherit it from whichever caller came first.
+    dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True, **({"_nrt": True} | options))(function)
+    # numba would compile a callee again for each integer constant that it is passed.
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, keywords: template_for(tuple(map(unliteral, args)), keywords)
     return dispatcher

@@ -3,9 +3,12 @@
 Rows are laid out as: observations, the random draw, actions, memory, constants, then working rows.
 """
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +28,8 @@ HOLE = "hole"  # stands for a rule that the learner will splice in; its operands
 
 # Each name's expression. Sensors need no entry; `previous_x` is x one step ago; a bare number is a parameter.
 Listing = dict[str, Expression]
+Value = int | float | str  # an index into a schedule's steps; a constant; an input, `previous_` or parameter name
+Step = tuple[str, tuple[Value, ...]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Program:
     rows: int
     hole_at: int  # where in `code` a spliced rule belongs, or -1
     hole_rows: tuple[int, ...]  # that rule's result row, then its operands' rows
+    needed_for: np.ndarray  # [instructions, 1 + those operands]: for the actions, or for a rule that reads the operand
 
     @property
     def first_constant_row(self) -> int:
@@ -49,29 +55,43 @@ class Program:
 
 
 class Schedule:
-    """What the wanted names need, in an order that can be run: no dead code, and nothing computed twice.
-
-    A value is an input or `previous_` name, a parameter's name, a constant, or an index into `steps`.
-    """
+    """What the wanted names mention, in an order that can be run, with nothing computed twice."""
 
     def __init__(self, listing: Listing, wanted: tuple[str, ...]) -> None:
         self._listing = listing
         self._known: dict[tuple[str, tuple[str, ...]], int] = {}
         self._open: set[str] = set()
-        self.steps: list[tuple[str, tuple[int | float | str, ...]]] = []
-        self.values: dict[str, int | float | str] = {}
+        self.steps: list[Step] = []
+        self.values: dict[str, Value] = {}
         self.memory: list[str] = []
         for name in wanted:
             self._resolve(name)
         for name in self.memory:  # grows while it is walked
             self._resolve(name)
 
-    def _resolve(self, expression: Expression) -> int | float | str:
+    def needed_by(self, values: Iterable[Value]) -> set[Value]:
+        """The steps and names on which some values depend, now or a step later. What a hole reads is left out."""
+        needed: set[Value] = set()
+        unread = list(values)
+        while unread:
+            value = unread.pop()
+            if isinstance(value, float) or value in needed:
+                continue
+            needed.add(value)
+            if isinstance(value, int) and self.steps[value][0] != HOLE:
+                unread += self.steps[value][1]
+            elif isinstance(value, str) and value.startswith(PREVIOUS):
+                unread.append(self.values[value.removeprefix(PREVIOUS)])
+        return needed
+
+    def _resolve(self, expression: Expression) -> Value:
         if isinstance(expression, tuple):
             operands = tuple(self._resolve(operand) for operand in expression[1:])
             if expression[0] != HOLE and operands and all(isinstance(operand, float) for operand in operands):
                 with np.errstate(all="ignore"):
                     return float(np.float32(OPERATIONS[expression[0]].function(*np.array(operands, np.float32))))
+            if expression[0] == "select" and repr(operands[1]) == repr(operands[2]):
+                return operands[1]
             step = self._known.setdefault((expression[0], tuple(map(repr, operands))), len(self.steps))
             if step == len(self.steps):
                 self.steps.append((expression[0], operands))
@@ -82,7 +102,7 @@ class Schedule:
             self.values[expression] = self._resolve_name(expression)
         return self.values[expression]
 
-    def _resolve_name(self, name: str) -> int | float | str:
+    def _resolve_name(self, name: str) -> Value:
         if name in INPUTS or isinstance(self._listing.get(name), int | float):
             return name
         if name.startswith(PREVIOUS):
@@ -97,54 +117,77 @@ class Schedule:
         return self._resolve((name, *OPERATIONS[name].operands))
 
 
-def assemble(listing: Listing, actions: tuple[str, ...] = ACTIONS) -> Program:
-    """Code that computes the given actions and carries the memory to the next step."""
-    schedule = Schedule(listing, actions)
-    row_of: dict[str, int] = {repr(name): row for row, name in enumerate(INPUTS)}
-    row_of |= {repr(PREVIOUS + name): FIRST_MEMORY_ROW + k for k, name in enumerate(schedule.memory)}
-    stores = [(FIRST_ACTION_ROW + ACTIONS.index(name), schedule.values[name]) for name in actions]
-    stores += [(FIRST_MEMORY_ROW + k, schedule.values[name]) for k, name in enumerate(schedule.memory)]
-    steps = [*schedule.steps, *(("copy", (value,)) for _, value in stores)]
-    fixed_results = {len(schedule.steps) + k: row for k, (row, _) in enumerate(stores)}
+class _Line(NamedTuple):
+    name: str
+    operands: tuple[Value, ...]
+    result: int | None  # the step that it computes, or None if it only copies to `row`
+    row: int | None  # where its result must go, or None for a working row
+    serves: Value  # it can be left out unless this is needed
 
-    leaves = {repr(value): value for _, operands in steps for value in operands if not isinstance(value, int)}
+
+def assemble(listing: Listing, actions: tuple[str, ...] = ACTIONS) -> Program:
+    """Code that computes the given actions and carries the memory to the next step. None of it is dead."""
+    schedule = Schedule(listing, actions)
+    needs = [schedule.needed_by(schedule.values[name] for name in actions) | set(actions)]
+    for at, (name, operands) in enumerate(schedule.steps):
+        if name == HOLE and at in needs[0]:
+            needs += [schedule.needed_by([operand]) for operand in operands]
+    needed = set().union(*needs)
+    memory = tuple(name for name in schedule.memory if PREVIOUS + name in needed)
+    row_of = {repr(name): row for row, name in enumerate(INPUTS)}
+    row_of |= {repr(PREVIOUS + name): FIRST_MEMORY_ROW + k for k, name in enumerate(memory)}
+    stores = {name: (FIRST_ACTION_ROW + ACTIONS.index(name), schedule.values[name]) for name in actions}
+    stores |= {PREVIOUS + name: (row_of[repr(PREVIOUS + name)], schedule.values[name]) for name in memory}
+    lines = _lines({at: step for at, step in enumerate(schedule.steps) if at in needed}, stores)
+
+    leaves = {repr(value): value for line in lines for value in line.operands if not isinstance(value, int)}
     constants = [value for key, value in leaves.items() if key not in row_of]
-    first_constant_row = FIRST_MEMORY_ROW + len(schedule.memory)
+    first_constant_row = FIRST_MEMORY_ROW + len(memory)
     row_of |= {repr(value): first_constant_row + k for k, value in enumerate(constants)}
 
-    lines = list(_with_rows(steps, row_of, fixed_results, first_constant_row + len(constants)))
-    hole_at = next((at for at, (name, _) in enumerate(lines) if name == HOLE), -1)
-    code = np.zeros((len(lines) - (hole_at >= 0), INSTRUCTION_WORDS), WORD)
-    for words, (name, rows) in zip(code, (line for line in lines if line[0] != HOLE), strict=True):
-        words[: 1 + len(rows)] = opcode(name), *rows
+    placed = list(zip(lines, _rows_of(lines, row_of, first_constant_row + len(constants)), strict=True))
+    hole_at = next((at for at, line in enumerate(lines) if line.name == HOLE), -1)
+    instructions = [(line, rows) for line, rows in placed if line.name != HOLE]
+    code = np.zeros((len(instructions), INSTRUCTION_WORDS), WORD)
+    for words, (line, rows) in zip(code, instructions, strict=True):
+        words[: 1 + len(rows)] = opcode(line.name), *rows
+    needed_for = [[line.serves in need for need in needs] for line, _ in instructions]
     return Program(
         address=interpreter().address,
         code=code,
         constants=np.array([listing[value] if isinstance(value, str) else value for value in constants], np.float32),
-        memory=tuple(schedule.memory),
+        memory=memory,
         parameters={value: k for k, value in enumerate(constants) if isinstance(value, str)},
-        rows=1 + max(FIRST_MEMORY_ROW, *(row for _, rows in lines for row in rows)),
+        rows=1 + max(FIRST_MEMORY_ROW, *(row for _, rows in placed for row in rows)),
         hole_at=hole_at,
-        hole_rows=lines[hole_at][1] if hole_at >= 0 else (),
+        hole_rows=placed[hole_at][1] if hole_at >= 0 else (),
+        needed_for=np.array(needed_for, bool).reshape(len(code), len(needs)),
     )
 
 
-def _with_rows(
-    steps: list[tuple[str, tuple[int | float | str, ...]]],
-    row_of: dict[str, int],
-    fixed_results: dict[int, int],
-    next_row: int,
-) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """Give each step a result row, reusing rows so that all of them stay in the cache."""
-    last_use = {value: at for at, (_, operands) in enumerate(steps) for value in operands if isinstance(value, int)}
-    free: list[int] = []
-    for at, (name, operands) in enumerate(steps):
-        if at in fixed_results:
-            row_of[repr(at)] = fixed_results[at]
-        elif free:
-            row_of[repr(at)] = free.pop()
+def _lines(steps: dict[int, Step], stores: dict[str, tuple[int, Value]]) -> list[_Line]:
+    """A step writes straight to an action's or the memory's row, unless that row's old value is still to be read."""
+    last_read = {value: at for at, (_, operands) in steps.items() for value in operands if isinstance(value, str)}
+    last_read |= {value: math.inf for _, value in stores.values() if isinstance(value, str)}
+    rows: dict[int, int] = {}
+    copies = []
+    for name, (row, value) in stores.items():
+        if isinstance(value, int) and value not in rows and last_read.get(name, value) <= value:
+            rows[value] = row
         else:
-            row_of[repr(at)], next_row = next_row, next_row + 1
-        yield name, (row_of[repr(at)], *(row_of[repr(value)] for value in operands))
-        # Freed only now: a loop whose result shares a row with an operand would not run as vectors.
-        free += sorted({row_of[repr(value)] for value in operands if isinstance(value, int) and last_use[value] == at})
+            copies.append(_Line("copy", (value,), None, row, name))
+    return [*(_Line(*step, at, rows.get(at), at) for at, step in steps.items()), *copies]
+
+
+def _rows_of(lines: list[_Line], row_of: dict[str, int], first_working_row: int) -> Iterator[tuple[int, ...]]:
+    """Each line's result row, then its operands'. Working rows are reused, so that all of them stay in the cache."""
+    last_use = {repr(value): at for at, line in enumerate(lines) for value in line.operands}
+    free: list[int] = []
+    unused = itertools.count(first_working_row)
+    for at, line in enumerate(lines):
+        operand_rows = [row_of[repr(value)] for value in line.operands]
+        spent = {row_of[repr(value)] for value in line.operands if last_use[repr(value)] == at}
+        free += sorted(row for row in spent if row >= first_working_row)
+        row = line.row or (free.pop() if free else next(unused))
+        row_of[repr(line.result)] = row
+        yield row, *operand_rows

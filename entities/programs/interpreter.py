@@ -1,11 +1,12 @@
 """The machine that runs programs: each instruction is one vector loop over a row of lanes.
 
-A lane is a live vehicle or a training episode. The interpreter is generated from the registry, and kernels call it by
-address, so that a user's sensor recompiles it alone and none of them.
+The interpreter is generated from the registry, and kernels call it by address, so that a user's sensor recompiles it
+alone and none of them.
 """
 
 import functools
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,56 +17,86 @@ from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 from numba.np.numpy_support import carray
 
-from ...protocol.jit import inner, keep_on_disk, scalar
-from .registry import MAX_OPERANDS, OPERATIONS
+from ...protocol.jit import keep_on_disk, scalar
+from .registry import MAX_OPERANDS, OPERATIONS, Operation
+from .rows import ANY_ROWS, LANES, each_lane, on_stack
 
-LANES = 64  # four AVX-512 vectors a row, so that an agent's rows stay in the first-level cache
 INSTRUCTION_WORDS = 2 + MAX_OPERANDS  # opcode, result row, operand rows
 WORD = np.uint32
 
-_SIGNATURE = types.void(types.CPointer(types.uint32), types.intp, types.CPointer(types.float32))
-_MAX_ROWS = 1 << 20
+_SIGNATURE = (types.CPointer(types.uint32), types.intp, types.CPointer(types.float32)), types.void
+
+# Most instructions read the result of the one before, and taking it from registers spares them the wait for memory.
+# A result is stored only once it is whole, so it may replace one of its operands.
+_SOURCE = """
+def interpret(code_start, length, rows_start):
+    code, rows = as_tables(code_start, length, rows_start)
+    first, second, result = on_stack(OWN_LANES, float32), on_stack(OWN_LANES, float32), on_stack(OWN_LANES, float32)
+    result_row = WORD(0xFFFFFFFF)
+    for at in range(length):
+        opcode, first_row, second_row = code[at, 0], code[at, 2], code[at, 3]
+        if first_row == result_row:
+            for own, lane in enumerate(each_lane()):
+                first[own] = result[own]
+        else:
+            for own, lane in enumerate(each_lane()):
+                first[own] = rows[first_row, lane]
+        if second_row == result_row:
+            for own, lane in enumerate(each_lane()):
+                second[own] = result[own]
+        else:
+            for own, lane in enumerate(each_lane()):
+                second[own] = rows[second_row, lane]
+{cases}
+        result_row = code[at, 1]
+        for own, lane in enumerate(each_lane()):
+            rows[result_row, lane] = result[own]
+"""
 
 
 def interpreter() -> Any:
     """The compiled interpreter for everything that is registered by now."""
-    return _compile(tuple(OPERATIONS), from_disk=True)
+    return _compile(tuple(OPERATIONS.values()), from_disk=True)
 
 
 def assembly() -> str:
     """The interpreter's machine code as text. It is compiled anew, because numba cannot list code from its cache."""
-    return _compile(tuple(OPERATIONS), from_disk=False)._library.get_asm_str()
+    return _compile(tuple(OPERATIONS.values()), from_disk=False)._library.get_asm_str()
+
+
+@scalar
+def as_tables(code: Any, length: int, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    return carray(code, (length, INSTRUCTION_WORDS)), carray(rows, (ANY_ROWS, LANES))
+
+
+def generated(operations: tuple[Operation, ...]) -> Callable[..., None]:
+    """The interpreter, not yet compiled."""
+    namespace: dict[str, Any] = {"__name__": __name__, "float32": np.float32, "OWN_LANES": LANES, "WORD": WORD}
+    namespace |= {"as_tables": as_tables, "each_lane": each_lane, "on_stack": on_stack}
+    cases = []
+    for number, operation in enumerate(operations):
+        namespace[f"operation_{number}"] = scalar(operation.function)
+        arity = len(operation.operands)
+        operands = ("first[own]", "second[own]", *(f"rows[row_{k}, lane]" for k in range(2, arity)))[:arity]
+        cases += [
+            f"        {'elif' if number else 'if'} opcode == {number}:",
+            *(f"            row_{k} = code[at, {2 + k}]" for k in range(2, arity)),
+            "            for own, lane in enumerate(each_lane()):",
+            f"                result[own] = float32(operation_{number}({', '.join(operands)}))",
+        ]
+    exec(compile(_SOURCE.format(cases="\n".join(cases)), __file__, "exec"), namespace)
+    return namespace["interpret"]
 
 
 @functools.cache
-def _compile(names: tuple[str, ...], from_disk: bool) -> Any:
-    operations = [OPERATIONS[name] for name in names]
-    namespace: dict[str, Any] = {"__name__": __name__, "carray": carray, "float32": np.float32}
-    lines = [
-        "def interpret(code_pointer, length, rows_pointer):",
-        f"    code = carray(code_pointer, (length, {INSTRUCTION_WORDS}))",
-        f"    rows = carray(rows_pointer, ({_MAX_ROWS}, {LANES}))",
-        "    for at in range(length):",
-        "        opcode, result = code[at, 0], code[at, 1]",
-    ]
-    for number, operation in enumerate(operations):
-        namespace[f"operation_{number}"] = scalar(operation.function)
-        operands = range(len(operation.operands))
-        arguments = ", ".join(f"rows[row_{k}, lane]" for k in operands)
-        lines += [
-            f"        {'elif' if number else 'if'} opcode == {number}:",
-            *(f"            row_{k} = code[at, {2 + k}]" for k in operands),
-            f"            for lane in range({LANES}):",
-            f"                rows[result, lane] = float32(operation_{number}({arguments}))",
-        ]
-    source = "\n".join(lines)
-    exec(compile(source, __file__, "exec"), namespace)
-    compiled = CFunc(namespace["interpret"], (_SIGNATURE.args, _SIGNATURE.return_type), {}, {"error_model": "numpy"})
+def _compile(operations: tuple[Operation, ...], from_disk: bool) -> Any:
+    interpret = generated(operations)
+    compiled = CFunc(interpret, _SIGNATURE, {}, {"error_model": "numpy"})
     files = sorted({operation.function.__code__.co_filename for operation in operations})
-    modules = [operation.function.__module__ for operation in operations]  # cached code imports them by name
-    digest = hashlib.sha256(repr((names, modules)).encode() + b"".join(Path(file).read_bytes() for file in files))
+    names = [(each.name, each.function.__module__) for each in operations]  # cached code imports modules by name
+    digest = hashlib.sha256(repr(names).encode() + b"".join(Path(file).read_bytes() for file in files))
     if from_disk:
-        keep_on_disk(compiled, namespace["interpret"], digest.hexdigest())
+        keep_on_disk(compiled, interpret, digest.hexdigest())
     compiled.compile()
     return compiled
 
@@ -85,35 +116,3 @@ def _call_at(_: Any, address: Any, code: Any, length: Any, rows: Any) -> Any:
 def run(address: int, code: np.ndarray, rows: np.ndarray) -> None:
     """Run code [instructions, INSTRUCTION_WORDS] once over rows [n, LANES]."""
     _call_at(address, code.ctypes.data, len(code), rows.ctypes.data)  # pyright: ignore[reportCallIssue]
-
-
-@inner
-def new_rows(count: int) -> np.ndarray:
-    """Zeroed rows [count, LANES] that start on a cache line, since a vector that straddles two loads slower."""
-    spare = np.zeros(count * LANES + 16, np.float32)
-    start = (-np.intp(spare.ctypes.data) & 63) // 4
-    return spare[start : start + count * LANES].reshape(count, LANES)
-
-
-@intrinsic
-def _row_pointer(_: Any, array: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.gep(data, [builder.mul(arguments[1], arguments[1].type(LANES))])
-
-    return types.CPointer(types.float32)(array, types.intp), generate
-
-
-@scalar
-def rows_from(array: np.ndarray, row: int) -> np.ndarray:
-    """A view [any, LANES] of a float32 array from one of its rows on. It does not keep the array alive.
-
-    Its row length is known when compiling and it counts no references, so loops over it vectorise whole.
-    """
-    return carray(_row_pointer(array, row), (_MAX_ROWS, LANES))  # pyright: ignore[reportCallIssue]
-
-
-@scalar
-def fill(rows: np.ndarray, row: int, value: float) -> None:
-    for lane in range(LANES):
-        rows[row, lane] = value

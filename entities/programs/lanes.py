@@ -4,7 +4,8 @@ import numpy as np
 
 from ...protocol.jit import kernel, scalar
 from .assembler import DRAW_ROW, FIRST_ACTION_ROW, FIRST_MEMORY_ROW
-from .interpreter import LANES, fill, new_rows, run
+from .interpreter import run
+from .rows import LANES, fill, new_rows
 
 NO_DRAWS = np.zeros(0, np.float32)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...entities.programs.interpreter import LANES
+from ...entities.programs.rows import LANES
 from ...protocol.observation import SIGHT_M
 from .course import LINE_M, NEVER, Course, Drive
 
@@ -48,7 +48,7 @@ class Lanes(NamedTuple):
     lights: np.ndarray  # [blocks, slots, 6, LANES]
     leader: np.ndarray  # [blocks, steps or 0, 2, LANES]
     targets: np.ndarray  # [blocks, comparisons, TARGET_COLUMNS, LANES]
-    profiles: np.ndarray  # [blocks, LANES, metres]
+    profiles: np.ndarray  # [blocks, LANES, metres or 0]
     share: float  # of one comparison in the mean over all that come from logs
     discount: float = 0.0  # how much of each speed error by position is forgiven if the one before was the same
 
@@ -85,7 +85,8 @@ def pack(episodes: Sequence[Episode], steps: int = 0) -> Lanes:
     steps = steps or COMPARE_EVERY * max(len(episode.targets) for episode in episodes)
     unused_target = np.where(np.arange(TARGET_COLUMNS) == WALL, NEVER, 0)
     metres = max(len(episode.profile) for episode in episodes)
-    profiles = [np.pad(episode.profile, (0, metres - len(episode.profile)), "edge")[:, None] for episode in episodes]
+    metres *= any(episode.targets[:, BY_POSITION].any() for episode in episodes)
+    profiles = [episode.profile.take(np.arange(metres), mode="clip")[:, None] for episode in episodes]
     leaders = [episode.course.leader[episode.start_step :][:steps] - (episode.start_m, 0) for episode in episodes]
     any_leader = any(np.isfinite(leader[:, 0]).any() for leader in leaders)
     return Lanes(

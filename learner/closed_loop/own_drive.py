@@ -7,7 +7,7 @@ import numpy as np
 from ...entities.agent import CONTEXT, EVOLVED
 from ...entities.motion import THROTTLE_LIMIT
 from ...entities.programs.assembler import FIRST_ACTION_ROW, FIRST_MEMORY_ROW, Program
-from ...entities.programs.interpreter import LANES
+from ...entities.programs.rows import LANES
 from ...protocol.observation import COLUMNS, LEAD_SPEED, SPEED, STEP_S
 from ..logs.track import Track, spells
 from .course import NEVER, Course, Drive

@@ -10,10 +10,11 @@ import numpy as np
 
 from ...entities.motion import advance
 from ...entities.programs.assembler import FIRST_ACTION_ROW, FIRST_MEMORY_ROW, Program
-from ...entities.programs.interpreter import LANES, fill, new_rows, rows_from, run
+from ...entities.programs.interpreter import run
 from ...entities.programs.primitives import F
+from ...entities.programs.rows import LANES, each_lane, fill, new_rows, rows_at, rows_from, sum_of_row
 from ...protocol import observation as seen
-from ...protocol.jit import inner, kernel, scalar
+from ...protocol.jit import in_place, kernel, scalar
 from . import episodes as target
 from .course import GREEN_AT, LINE_M, RED_AT, TRIGGER_M, YELLOW_AT
 from .episodes import COMPARE_EVERY, LIGHT_CLOCK, Lanes
@@ -65,26 +66,22 @@ def new_machine(code: Code, spare_rows: int, light_slots: int) -> Machine:
     return Machine(code.address, code.first_constant_row, rows, new_rows(4), new_rows(light_slots))
 
 
-@inner
+@in_place
 def _place(machine: Machine, lanes: Lanes, block: int) -> None:
     """Put each vehicle at the start of its episode, having seen nothing. The agents keep their memory."""
     fill(machine.world, POSITION, 0)
     for row in range(len(seen.COLUMNS)):
         fill(machine.rows, row, np.nan)
-    for lane in range(LANES):
+    for lane in each_lane():
         machine.rows[seen.SPEED, lane] = lanes.start_speed[block, lane]
-        for slot in range(lanes.lights.shape[1]):
+    for slot in range(lanes.lights.shape[1]):
+        for lane in each_lane():
             machine.clocks[slot, lane] = lanes.lights[block, slot, LIGHT_CLOCK, lane]
 
 
 @scalar
-def _slot(packed: np.ndarray, block: int, slot: int) -> np.ndarray:
-    return rows_from(packed, (block * packed.shape[1] + slot) * packed.shape[2])
-
-
-@scalar
 def _see_limit(rows: np.ndarray, world: np.ndarray, limit: np.ndarray) -> None:
-    for lane in range(LANES):
+    for lane in each_lane():
         start, speed, earlier = limit[0, lane], limit[1, lane], rows[seen.SPEED_LIMIT, lane]
         rows[seen.SPEED_LIMIT, lane] = speed if world[POSITION, lane] >= start else earlier
 
@@ -101,13 +98,13 @@ def _sight(rows: np.ndarray, distance_row: int, lane: int, distance: float, valu
 
 @scalar
 def _see_turn(rows: np.ndarray, world: np.ndarray, turn: np.ndarray, first: bool) -> None:
-    for lane in range(LANES):
+    for lane in each_lane():
         _sight(rows, seen.TURN_DISTANCE, lane, turn[0, lane] - world[POSITION, lane], turn[1, lane], first)
 
 
 @scalar
 def _see_light(rows: np.ndarray, world: np.ndarray, light: np.ndarray, clocks: np.ndarray, first: bool) -> None:
-    for lane in range(LANES):
+    for lane in each_lane():
         distance, clock = light[LINE_M, lane] - world[POSITION, lane], clocks[0, lane]
         clock += F((distance <= light[TRIGGER_M, lane]) | (clock >= F(0)))
         clocks[0, lane] = clock
@@ -117,34 +114,34 @@ def _see_light(rows: np.ndarray, world: np.ndarray, light: np.ndarray, clocks: n
 
 @scalar
 def _see_leader(rows: np.ndarray, world: np.ndarray, leader: np.ndarray) -> None:
-    for lane in range(LANES):
+    for lane in each_lane():
         rows[seen.LEAD_GAP, lane] = leader[0, lane] - world[POSITION, lane]
         rows[seen.LEAD_SPEED, lane] = leader[1, lane]
 
 
 @scalar
 def _move(rows: np.ndarray, world: np.ndarray) -> None:
-    for lane in range(LANES):
+    for lane in each_lane():
         speed, covered = advance(rows[seen.SPEED, lane], rows[FIRST_ACTION_ROW, lane])
         rows[seen.SPEED, lane] = speed
         world[POSITION, lane] += covered
 
 
-@inner
+@in_place
 def _drive(machine: Machine, instructions: np.ndarray, lanes: Lanes, block: int, start: int, stop: int) -> None:
     """Perceive, decide and move, from step `start` to `stop`."""
     rows, world = rows_from(machine.rows, 0), rows_from(machine.world, 0)
     limits, turns, lights, leader, clocks = lanes.limits, lanes.turns, lanes.lights, lanes.leader, machine.clocks
     for step in range(start, stop):
         for slot in range(limits.shape[1]):
-            _see_limit(rows, world, _slot(limits, block, slot))
+            _see_limit(rows, world, rows_at(limits, block, slot))
         for slot in range(turns.shape[1]):  # from the furthest, so that the nearest is written last
-            _see_turn(rows, world, _slot(turns, block, turns.shape[1] - 1 - slot), slot == 0)
+            _see_turn(rows, world, rows_at(turns, block, turns.shape[1] - 1 - slot), slot == 0)
         for slot in range(lights.shape[1]):
             nearer = lights.shape[1] - 1 - slot
-            _see_light(rows, world, _slot(lights, block, nearer), rows_from(clocks, nearer), slot == 0)
+            _see_light(rows, world, rows_at(lights, block, nearer), rows_from(clocks, nearer), slot == 0)
         if leader.shape[1]:
-            _see_leader(rows, world, _slot(leader, block, step))
+            _see_leader(rows, world, rows_at(leader, block, step))
         run(machine.address, instructions, rows)
         _move(rows, world)
 
@@ -158,7 +155,7 @@ def _outside(value: float, low: float, high: float) -> float:
 def _look_up(world: np.ndarray, profiles: np.ndarray, block: int) -> None:
     """The driver's speed at each agent's position."""
     last_metre = F(profiles.shape[2] - 2)
-    for lane in range(LANES):
+    for lane in each_lane():
         position = min(world[POSITION, lane], last_metre)
         metre = np.uint32(position)
         before, after = profiles[block, lane, metre], profiles[block, lane, metre + np.uint32(1)]
@@ -168,7 +165,7 @@ def _look_up(world: np.ndarray, profiles: np.ndarray, block: int) -> None:
 @scalar
 def _compare(rows: np.ndarray, world: np.ndarray, targets: np.ndarray, residuals: np.ndarray, discount: float) -> None:
     kept, gain = F(discount), F(1 / np.sqrt(1 - discount * (2 - discount) * TYPICAL_PERSISTENCE))
-    for lane in range(LANES):
+    for lane in each_lane():
         speed, position, profile_speed = rows[seen.SPEED, lane], world[POSITION, lane], world[SCRATCH, lane]
         by_position = targets[target.BY_POSITION, lane] > F(0)
         coverage = np.sqrt((speed + F(0.3)) * F(1 / TYPICAL_SPEED))
@@ -187,7 +184,7 @@ def _compare(rows: np.ndarray, world: np.ndarray, targets: np.ndarray, residuals
 @scalar
 def add_products(sums: np.ndarray, row: int, a: np.ndarray, b: np.ndarray) -> None:
     """Add the products of one comparison's residuals to a row. Sums stay within lanes, so none is reordered."""
-    for lane in range(LANES):
+    for lane in each_lane():
         sums[row, lane] += a[0, lane] * b[0, lane] + a[1, lane] * b[1, lane] + a[2, lane] * b[2, lane]
 
 
@@ -197,32 +194,23 @@ def damping(squared_error: float, comparisons: int) -> float:
     return np.sqrt(F(1) + squared_error * F(1 / (OUTLIER_ERROR * comparisons)))
 
 
-@scalar
-def sum_of_row(rows: np.ndarray, row: int) -> float:
-    """In a fixed order, so that it is the same on every machine; in four parts, so that additions overlap."""
-    a = b = c = d = 0.0
-    for lane in range(0, LANES, 4):
-        a, b, c, d = a + rows[row, lane], b + rows[row, lane + 1], c + rows[row, lane + 2], d + rows[row, lane + 3]
-    return (a + b) + (c + d)
-
-
-@inner
+@in_place
 def _block_loss(world: np.ndarray, comparisons: int, share: float) -> float:
     world = rows_from(world, 0)
-    for lane in range(LANES):
+    for lane in each_lane():
         world[SCRATCH, lane] = damping(world[SQUARED_ERROR, lane], comparisons) - F(1)
     return 2 * OUTLIER_ERROR * comparisons * sum_of_row(world, SCRATCH) * share
 
 
-@inner
-def new_residuals(lanes: Lanes) -> np.ndarray:
-    blocks, rows = len(lanes.targets), RESIDUALS * lanes.targets.shape[1]
-    return new_rows(blocks * rows).reshape(blocks, rows, LANES)
+@scalar
+def residual_rows(lanes: Lanes) -> int:
+    """How many rows a rollout fills: block by block, RESIDUALS for each comparison."""
+    return lanes.targets.shape[0] * lanes.targets.shape[1] * RESIDUALS
 
 
-@kernel
+@in_place
 def rollout(machine: Machine, instructions: np.ndarray, lanes: Lanes, residuals: np.ndarray, bound: float) -> float:
-    """Drive every episode, fill residuals [blocks, RESIDUALS * comparisons, LANES], and return the loss in (m/s)^2.
+    """Drive every episode, fill the rows of `residuals`, and return the loss in (m/s)^2.
 
     Once the loss is sure to pass `bound`, it gives up and returns infinity.
     """
@@ -236,9 +224,10 @@ def rollout(machine: Machine, instructions: np.ndarray, lanes: Lanes, residuals:
         _place(machine, lanes, block)
         for at in range(comparisons):
             _drive(machine, instructions, lanes, block, at * COMPARE_EVERY, (at + 1) * COMPARE_EVERY)
-            _look_up(world, lanes.profiles, block)
+            if lanes.profiles.shape[2]:
+                _look_up(world, lanes.profiles, block)
             here = rows_from(residuals, (block * comparisons + at) * RESIDUALS)
-            _compare(rows, world, _slot(lanes.targets, block, at), here, lanes.discount)
+            _compare(rows, world, rows_at(lanes.targets, block, at), here, lanes.discount)
             if at % 4 == 3 and bound < np.inf and loss + _block_loss(world, comparisons, lanes.share) > bound:
                 return np.inf
         loss += _block_loss(world, comparisons, lanes.share)
@@ -263,9 +252,14 @@ def record(machine: Machine, instructions: np.ndarray, lanes: Lanes, until_m: fl
     return len(steps)
 
 
+@kernel
+def _score(code: Code, lanes: Lanes, residuals: np.ndarray) -> float:
+    return rollout(new_machine(code, 0, lanes.lights.shape[1]), code.instructions, lanes, residuals, np.inf)
+
+
 def score(program: Program, lanes: Lanes) -> tuple[float, np.ndarray]:
     """The loss, and the residuals [episodes and spare lanes, RESIDUALS * comparisons]."""
-    machine = new_machine(code_of(program), 0, lanes.lights.shape[1])
-    residuals = np.zeros((len(lanes.targets), RESIDUALS * lanes.targets.shape[1], LANES), np.float32)
-    loss = rollout(machine, program.code, lanes, residuals, np.inf)
-    return loss, residuals.transpose(0, 2, 1).reshape(-1, residuals.shape[1])
+    blocks, comparisons = lanes.targets.shape[:2]
+    residuals = np.zeros((blocks * comparisons * RESIDUALS, LANES), np.float32)
+    loss = _score(code_of(program), lanes, residuals)
+    return loss, residuals.reshape(blocks, -1, LANES).transpose(0, 2, 1).reshape(blocks * LANES, -1)

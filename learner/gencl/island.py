@@ -1,20 +1,29 @@
-"""One island: a small steady-state population of rules, each tuned and scored in closed loop."""
+"""One island: a small steady-state population of rules, each tuned and scored in closed loop.
+
+It breeds a brood, has each of the brood assessed, and admits those that beat a member. On a processor a brood is one
+rule, so that each builds on the last; a GPU assesses many at once.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...entities.programs.interpreter import INSTRUCTION_WORDS, WORD
-from ...protocol.jit import inner, kernel
+from ...protocol.jit import in_place, inner, kernel, scalar
 from ..closed_loop.episodes import Lanes
-from ..closed_loop.rollout import Code, new_machine
-from ..closed_loop.tuning import new_workspace, tune
-from .trees import BUFFER_NODES, MAX_NODES, NODE, SPARE_ROWS, Grammar, below, copy_nodes, random_rule, splice, vary
+from ..closed_loop.rollout import Code, Machine, new_machine
+from ..closed_loop.tuning import Goal, Workspace, new_workspace, tune
+from .splicing import SPARE_ROWS, set_constants, splice
+from .trees import BUFFER_NODES, MAX_NODES, NODE, Grammar, below, copy_nodes, random_rule, vary
 
+MEMBERS = 16
 LOSS_FLOOR = 0.01  # (m/s)^2: below this, a smaller rule matters more than a better fit
 HOPELESS = 12.0  # an offspring that starts this many times worse than the worst member is not tuned
 PROGRESS = 0.997  # the share of the best fitness that counts as an improvement
 SAME_FITNESS = 0.001  # rules whose losses are this close are taken for the same rule
+
+# The places of a population's `tally`.
+FOUNDERS_TRIED, ROLLOUTS, PROGRESS_AT, BEST_FITNESS = range(4)
 
 
 class Search(NamedTuple):
@@ -23,19 +32,50 @@ class Search(NamedTuple):
     patience: int  # rollouts without progress, after which the island stops
     tuning_iterations: int  # 0 for rules that switch, whose constants have no slope and are left to mutation
     parsimony: float  # the share by which each node raises the loss
+    brood: int = 1
+
+
+class Rules(NamedTuple):
+    trees: np.ndarray  # [n, BUFFER_NODES]
+    sizes: np.ndarray
+    losses: np.ndarray  # infinite for an empty place
 
 
 class Population(NamedTuple):
-    trees: np.ndarray  # [members, MAX_NODES]
-    sizes: np.ndarray  # 0 for an empty place
-    losses: np.ndarray
+    founders: Rules
+    members: Rules
+    fitnesses: np.ndarray  # the members'
+    tally: np.ndarray
+    random: np.ndarray  # the generator's state
 
 
-def new_population(members: int) -> Population:
-    return Population(np.zeros((members, MAX_NODES), NODE), np.zeros(members, np.int64), np.full(members, np.inf))
+class Trials(NamedTuple):
+    """A brood as programs, which is all that assessing it needs."""
+
+    code: np.ndarray  # [n, instructions, INSTRUCTION_WORDS]
+    lengths: np.ndarray  # of the code; 0 where no rule was bred
+    constants: np.ndarray  # how many each has
+    values: np.ndarray  # [n, MAX_NODES]: those constants
+    to_beat: np.ndarray  # the loss that would win a place
+    rollouts: np.ndarray  # that assessing took
 
 
-@kernel
+def new_rules(count: int) -> Rules:
+    return Rules(np.zeros((count, BUFFER_NODES), NODE), np.zeros(count, np.int64), np.full(count, np.inf))
+
+
+def new_population(founders: Rules, seed: int) -> Population:
+    tally = np.array([0, 0, 0, np.inf])
+    return Population(founders, new_rules(MEMBERS), np.full(MEMBERS, np.inf), tally, np.array([seed], np.uint64))
+
+
+def new_trials(count: int, template: Code) -> Trials:
+    code = np.zeros((count, len(template.instructions) + MAX_NODES, INSTRUCTION_WORDS), WORD)
+    lengths, constants, rollouts = np.zeros((3, count), np.int64)
+    return Trials(code, lengths, constants, np.zeros((count, MAX_NODES), np.float32), np.zeros(count), rollouts)
+
+
+@scalar
 def fitness(loss: float, size: int, parsimony: float) -> float:
     """Lower is better."""
     return (loss + LOSS_FLOOR) * (1 + parsimony * size)
@@ -43,69 +83,106 @@ def fitness(loss: float, size: int, parsimony: float) -> float:
 
 @kernel
 def evolve(
-    code: Code, grammar: Grammar, lanes: Lanes, search: Search, population: Population, state: np.ndarray
+    code: Code, grammar: Grammar, lanes: Lanes, search: Search, population: Population, brood: Rules, trials: Trials
 ) -> None:
-    """Score the population's members anew, then evolve it in place."""
-    machine = new_machine(code, SPARE_ROWS, lanes.lights.shape[1])
-    work = new_workspace(lanes, MAX_NODES // 2 + MAX_NODES // 4)
-    instructions = np.zeros((len(code.instructions) + MAX_NODES, INSTRUCTION_WORDS), WORD)
-    child, constant_nodes = np.zeros(BUFFER_NODES, NODE), np.zeros(MAX_NODES, np.int64)
-    rows, values = np.arange(code.rows, code.rows + MAX_NODES), np.zeros(MAX_NODES, np.float32)
-    trees, sizes, losses = population
-    scores = np.full(len(sizes), np.inf)
-    best, progress_at, member = np.inf, 0, 0
-    while member < len(sizes) or work.rollouts[0] < min(search.rollouts, progress_at + search.patience):
-        inherited = member < len(sizes)
-        if inherited:
-            size = copy_nodes(child, 0, trees[member], 0, sizes[member])
-        elif work.rollouts[0] < search.random_rollouts or best == np.inf:
-            size, progress_at = random_rule(child, grammar, state), work.rollouts[0]
-        else:
-            size = vary(child, trees[_select(scores, state)], trees[_select(scores, state)], grammar, state)
-        member += 1
-        if size == 0:
+    """Evolve a population in place, until its budget or its patience is spent."""
+    machine, work = new_machine(code, SPARE_ROWS, lanes.lights.shape[1]), new_workspace(lanes, MAX_NODES)
+    rows = np.arange(code.rows, code.rows + MAX_NODES)
+    while breed(code, grammar, search, population, brood, trials):
+        for child in range(search.brood):
+            if trials.lengths[child]:
+                brood.losses[child], trials.rollouts[child] = assess(
+                    machine, lanes, rows, trials, child, trials.values[child], work, search.tuning_iterations
+                )
+        admit(search, population, brood, trials)
+
+
+@kernel
+def breed(code: Code, grammar: Grammar, search: Search, population: Population, brood: Rules, trials: Trials) -> bool:
+    """Fill the brood with founders, random rules or offspring, in that order. False once the search is over."""
+    founders, members, fitnesses, tally, random = population
+    for child in range(search.brood):
+        tree, founder, trials.lengths[child] = brood.trees[child], int(tally[FOUNDERS_TRIED]), 0
+        if founder < len(founders.sizes):
+            size = copy_nodes(tree, 0, founders.trees[founder], 0, founders.sizes[founder])
+            tally[FOUNDERS_TRIED] += 1
+        elif tally[ROLLOUTS] >= min(search.rollouts, tally[PROGRESS_AT] + search.patience):
             continue
-        length, count = splice(child, size, grammar, code.instructions, code.rows, instructions, constant_nodes)
-        for k in range(count):
-            values[k] = child[constant_nodes[k]]["value"]
-        to_beat = np.inf if inherited else scores.max() / (1 + search.parsimony * size) - LOSS_FLOOR
-        hopeless = to_beat * HOPELESS if search.tuning_iterations and count else to_beat
-        iterations = search.tuning_iterations
-        loss = tune(
-            machine, instructions[:length], lanes, rows[:count], values[:count], work, iterations, to_beat, hopeless
+        elif tally[ROLLOUTS] < search.random_rollouts or tally[BEST_FITNESS] == np.inf:
+            size, tally[PROGRESS_AT] = random_rule(tree, grammar, random), tally[ROLLOUTS]
+        else:
+            parent, donor = _select(fitnesses, random), _select(fitnesses, random)
+            size = vary(tree, members.trees[parent], members.trees[donor], grammar, random)
+        brood.sizes[child] = size
+        trials.lengths[child], trials.constants[child] = splice(
+            tree, size, grammar, code.instructions, code.rows, trials.code[child], trials.values[child]
         )
-        for k in range(count):
-            child[constant_nodes[k]]["value"] = values[k]
-        score = fitness(loss, size, search.parsimony)
-        place = member - 1 if inherited else _rival(population, scores, child, size, loss)
-        if inherited or score < scores[place]:
-            copy_nodes(trees[place], 0, child, 0, size)
-            sizes[place], losses[place], scores[place] = size, loss, score
-        if score < best * PROGRESS:
-            best, progress_at = score, work.rollouts[0]
+        trials.to_beat[child] = fitnesses[_worst(fitnesses)] / (1 + search.parsimony * size) - LOSS_FLOOR
+    return trials.lengths[0] > 0
+
+
+@in_place
+def assess(
+    machine: Machine,
+    lanes: Lanes,
+    rows: np.ndarray,
+    trials: Trials,
+    child: int,
+    values: np.ndarray,
+    work: Workspace,
+    iterations: int,
+) -> tuple[float, int]:
+    """Tune one child's constants, given in `values`. Returns its loss, and the rollouts spent."""
+    count, to_beat = trials.constants[child], trials.to_beat[child]
+    goal = Goal(iterations, to_beat, to_beat * HOPELESS if iterations and count else to_beat)
+    return tune(machine, trials.code[child][: trials.lengths[child]], lanes, rows[:count], values, work, goal)
+
+
+@kernel
+def admit(search: Search, population: Population, brood: Rules, trials: Trials) -> None:
+    """Give each assessed child its tuned constants, and its rival's place if it is fitter."""
+    members, fitnesses, tally = population.members, population.fitnesses, population.tally
+    for child in range(search.brood):
+        if not trials.lengths[child]:
+            break
+        tree, size, loss = brood.trees[child], brood.sizes[child], brood.losses[child]
+        tally[ROLLOUTS] += trials.rollouts[child]
+        own, place = fitness(loss, size, search.parsimony), _rival(members, fitnesses, tree, size, loss)
+        if own < fitnesses[place]:
+            set_constants(tree, size, trials.values[child])
+            members.sizes[place] = copy_nodes(members.trees[place], 0, tree, 0, size)
+            members.losses[place], fitnesses[place] = loss, own
+        if own < tally[BEST_FITNESS] * PROGRESS:
+            tally[BEST_FITNESS], tally[PROGRESS_AT] = own, tally[ROLLOUTS]
 
 
 @inner
-def _select(scores: np.ndarray, state: np.ndarray) -> int:
+def _select(fitnesses: np.ndarray, random: np.ndarray) -> int:
     """The winner of a tournament of three, among the places that are filled."""
     winner, entrants = -1, 0
     while entrants < 3:
-        entrant = below(state, len(scores))
-        if scores[entrant] < np.inf:
-            winner = entrant if winner < 0 or scores[entrant] < scores[winner] else winner
+        entrant = below(random, len(fitnesses))
+        if fitnesses[entrant] < np.inf:
+            winner = entrant if winner < 0 or fitnesses[entrant] < fitnesses[winner] else winner
             entrants += 1
     return winner
 
 
 @inner
-def _rival(population: Population, scores: np.ndarray, child: np.ndarray, size: int, loss: float) -> int:
-    """Whom an offspring must beat: its twin if it has one, so that copies do not take over, or else the worst."""
+def _worst(fitnesses: np.ndarray) -> int:
     worst = 0
-    for member in range(len(scores)):
-        twin = population.sizes[member] == size
-        for at in range(size if twin else 0):
-            twin &= population.trees[member, at]["code"] == child[at]["code"]
-        if twin or abs(population.losses[member] - loss) < SAME_FITNESS * loss:
-            return member
-        worst = member if scores[member] > scores[worst] else worst
+    for member in range(len(fitnesses)):
+        worst = member if fitnesses[member] > fitnesses[worst] else worst
     return worst
+
+
+@inner
+def _rival(members: Rules, fitnesses: np.ndarray, tree: np.ndarray, size: int, loss: float) -> int:
+    """Whom an offspring must beat: its twin if it has one, so that copies do not take over, or else the worst."""
+    for member in range(len(fitnesses)):
+        twin = members.sizes[member] == size
+        for at in range(size if twin else 0):
+            twin &= members.trees[member, at]["code"] == tree[at]["code"]
+        if twin or abs(members.losses[member] - loss) < SAME_FITNESS * loss:
+            return member
+    return _worst(fitnesses)

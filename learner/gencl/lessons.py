@@ -7,7 +7,7 @@ import numpy as np
 
 from ...entities.cxbr.contexts import walk
 from ...entities.cxbr.hierarchy import Hierarchy
-from ...entities.programs.interpreter import LANES
+from ...entities.programs.rows import LANES
 from ..closed_loop.episodes import Episode, Lanes, pack
 from ..closed_loop.rollout import score
 from .checks import checks_for, failures, manner_in, stressed

@@ -106,9 +106,10 @@ def pruned(draft: Draft, context: str, lanes: Lanes, parsimony: float) -> Expres
     while True:
         rule = simplified(draft.base.find(context).action)
         best = fitness(loss, size_of(rule), parsimony)
-        for smaller in sorted(dict.fromkeys(map(simplified, _smaller(rule))), key=size_of):
+        shorter = [each for each in dict.fromkeys(map(simplified, _smaller(rule))) if size_of(each) < size_of(rule)]
+        for smaller in sorted(shorter, key=size_of):
             trial, trial_loss = tuned(draft.changed(context, action=smaller), [context], lanes, 3)
-            if size_of(smaller) < size_of(rule) and fitness(trial_loss, size_of(smaller), parsimony) < best:
+            if fitness(trial_loss, size_of(smaller), parsimony) < best:
                 draft, loss = trial, trial_loss
                 break
         else:

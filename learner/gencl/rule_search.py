@@ -13,10 +13,9 @@ from ...entities.programs.registry import OPERATIONS, opcode
 from ..closed_loop.episodes import Lanes
 from ..closed_loop.rollout import code_of, lanes_for
 from .draft import Draft
-from .island import Population, Search, evolve, fitness, new_population
+from .island import MEMBERS, Population, Search, evolve, new_population, new_rules, new_trials
 from .trees import CONSTANT, MAX_NODES, Grammar
 
-MEMBERS = 16  # of an island
 JOINS = {"min": 2, "max": 2, "add": 2, "subtract": 1}
 
 
@@ -49,9 +48,9 @@ class RuleSearch:
         functions = list(dict.fromkeys(("add", "multiply", *functions)))
         self.has_effect = program.hole_at >= 0
         self._names = ["", *functions, *scales]
-        self._code, self._lanes = code_of(program), lanes_for(program, lanes)
+        self.code, self.lanes = code_of(program), lanes_for(program, lanes)
         result_row, *terminal_rows = program.hole_rows or (0,)
-        self._grammar = Grammar(
+        self.grammar = Grammar(
             arity=np.array([0, *(len(OPERATIONS[name].operands) for name in functions), *(0 for _ in scales)]),
             word=np.array([0, *map(opcode, functions), *terminal_rows]),
             scale=np.array([*np.ones(1 + len(functions)), *scales.values()]),
@@ -61,6 +60,7 @@ class RuleSearch:
             copy_opcode=opcode("copy"),
             hole_at=program.hole_at,
             result_row=result_row,
+            needed_for=program.needed_for,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -69,13 +69,29 @@ class RuleSearch:
 
     def survivors(self, island: Island) -> list[Candidate]:
         """Evolve one island, on any thread or process. The best comes first."""
-        search, founders, seed = island
-        population = new_population(MEMBERS)
-        for member, rule in enumerate([rule for rule in founders if self._can_hold(rule)][:MEMBERS]):
+        population, size = self.founded(island), island.search.brood
+        brood, trials = new_rules(size), new_trials(size, self.code)
+        evolve(self.code, self.grammar, self.lanes, island.search, population, brood, trials)
+        return self.ranked(population)
+
+    def founded(self, island: Island) -> Population:
+        rules = [rule for rule in island.founders if self._can_hold(rule)][:MEMBERS]
+        founders = new_rules(len(rules))
+        for number, rule in enumerate(rules):
             tree = [self._node(node) for node in nodes(rule)]
-            population.trees[member, : len(tree)], population.sizes[member] = tree, len(tree)
-        evolve(self._code, self._grammar, self._lanes, search, population, np.array([seed], np.uint64))
-        return sorted(self._candidates(population, search), key=lambda candidate: candidate.fitness)
+            founders.trees[number, : len(tree)], founders.sizes[number] = tree, len(tree)
+        return new_population(founders, island.seed)
+
+    def ranked(self, population: Population) -> list[Candidate]:
+        trees, sizes, _ = population.members
+        return [
+            Candidate(self.expression(trees[member, : sizes[member]]), float(population.fitnesses[member]))
+            for member in np.argsort(population.fitnesses, kind="stable")
+            if sizes[member]
+        ]
+
+    def expression(self, tree: np.ndarray) -> Expression:
+        return self._expression(iter(tree.tolist()))
 
     def _can_hold(self, rule: Expression) -> bool:
         names = [node[0] if isinstance(node, tuple) else node for node in nodes(rule)]
@@ -86,14 +102,9 @@ class RuleSearch:
             return self._names.index(node if isinstance(node, str) else node[0]), 0.0
         return CONSTANT, node
 
-    def _candidates(self, population: Population, search: Search) -> Iterator[Candidate]:
-        for tree, size, loss in zip(*population, strict=True):
-            if loss < np.inf:
-                yield Candidate(self._expression(iter(tree.tolist())), fitness(loss, size, search.parsimony))
-
     def _expression(self, prefix: Iterator[tuple[int, float]]) -> Expression:
         code, value = next(prefix)
         if code == CONSTANT:
             return value
-        operands = [self._expression(prefix) for _ in range(self._grammar.arity[code])]
+        operands = [self._expression(prefix) for _ in range(self.grammar.arity[code])]
         return (self._names[code], *operands) if operands else self._names[code]

@@ -7,8 +7,8 @@ import numpy as np
 from ...entities.cxbr.contexts import Habits, key_of, walk
 from ...entities.cxbr.hierarchy import Hierarchy
 from ...entities.programs.assembler import ACTIONS, Listing, assemble
-from ...entities.programs.interpreter import LANES
 from ...entities.programs.lanes import NO_DRAWS, decide_lanes
+from ...entities.programs.rows import LANES
 from ...protocol.observation import LIGHT_STATE, YELLOW
 from ..closed_loop.course import Drive
 from ..closed_loop.episodes import COMPARE_EVERY, Episode, following, logged_episode

@@ -13,11 +13,11 @@ from ..closed_loop.course import Drive, usual_limit
 from ..closed_loop.rollout import score
 from ..workers import Workers
 from .draft import Draft
-from .island import fitness
+from .island import MEMBERS, fitness
 from .lessons import Lesson, Lessons
 from .plan import Plan, Stage
 from .polish import centred, pruned, with_best_habits
-from .rule_search import MEMBERS, Candidate, Island, RuleSearch
+from .rule_search import Candidate, Island, RuleSearch
 from .segmentation import Segments
 from .simplify import as_condition, rounded, simplified
 

@@ -1,16 +1,14 @@
-"""Rules as evolution holds them: flat prefix arrays, in which a subtree is a slice. How they vary, and compile."""
+"""Rules as evolution holds them: flat prefix arrays, in which a subtree is a slice. How they vary."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...entities.programs.interpreter import INSTRUCTION_WORDS
 from ...protocol.jit import inner, kernel, scalar
 
 NODE = np.dtype([("code", np.int32), ("value", np.float32)])
 MAX_NODES = 40  # a rule that fits on two lines; it also bounds the depth
 BUFFER_NODES = 4 * MAX_NODES  # room for any offspring, before an oversized one is rejected
-SPARE_ROWS = 3 * MAX_NODES  # a row for each constant, then two for each place on the stack
 
 # Codes: the constant, then the two functions that every grammar has, then its other functions, then its terminals.
 CONSTANT, ADD, MULTIPLY = range(3)
@@ -28,6 +26,7 @@ class Grammar(NamedTuple):
     copy_opcode: int
     hole_at: int
     result_row: int
+    needed_for: np.ndarray  # [instructions, 1 + terminals]: for the agent, or for a rule that reads that terminal
 
 
 @scalar
@@ -237,48 +236,3 @@ def _put_changed(
         taken = below(state, subtree_end(donor, grammar.arity, 0))
         return copy_nodes(child, at, donor, taken, subtree_end(donor, grammar.arity, taken))
     return _put_random(child, at, grammar, state, below(state, 3))
-
-
-@inner
-def splice(
-    tree: np.ndarray,
-    size: int,
-    grammar: Grammar,
-    template: np.ndarray,
-    first_spare_row: int,
-    code: np.ndarray,
-    constant_nodes: np.ndarray,
-) -> tuple[int, int]:
-    """Write the template into `code` with the rule in its hole. Returns the code's length and the constants' count.
-
-    The rule's k-th constant is read from spare row k, and `constant_nodes[k]` is its place in the tree.
-    """
-    stack = np.empty(MAX_NODES, np.int64)
-    depth = constants = 0
-    length = grammar.hole_at
-    for at in range(size - 1, -1, -1):
-        node = tree[at]["code"]
-        row = grammar.word[node]
-        if node == CONSTANT:
-            row, constant_nodes[constants] = first_spare_row + constants, at
-            constants += 1
-        elif grammar.arity[node]:
-            code[length, 0] = grammar.word[node]
-            for operand in range(grammar.arity[node]):
-                depth -= 1
-                code[length, 2 + operand] = stack[depth]
-            # Each place on the stack has two rows, since a result that overwrote its operand would not vectorise.
-            row = first_spare_row + MAX_NODES + 2 * depth
-            row += row == stack[depth]
-            code[length, 1] = row if at else grammar.result_row
-            length += 1
-        stack[depth] = row
-        depth += 1
-    if size == 1:
-        code[length, 0], code[length, 1], code[length, 2] = grammar.copy_opcode, grammar.result_row, stack[0]
-        length += 1
-    added = length - grammar.hole_at
-    for at in range(len(template)):
-        for word in range(INSTRUCTION_WORDS):
-            code[at if at < grammar.hole_at else at + added, word] = template[at, word]
-    return len(template) + added, constants

@@ -12,7 +12,8 @@ from ...entities.agent import ACCELERATION, YAW_RATE, Agent
 from ...entities.motion import advance
 from ...entities.neural.networks import CRAWL
 from ...entities.programs.assembler import FIRST_ACTION_ROW, FIRST_MEMORY_ROW
-from ...entities.programs.interpreter import LANES, fill, run
+from ...entities.programs.interpreter import run
+from ...entities.programs.rows import LANES, fill
 from ...protocol import observation as seen
 from ...protocol.jit import kernel, scalar
 from ...protocol.observation import COLUMNS, STEP_S

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...entities.programs.assembler import Program
-from ...entities.programs.interpreter import LANES
+from ...entities.programs.rows import LANES
 from ..closed_loop.rollout import code_of, new_machine
 from .driving import SPEED, Episodes, drive
 

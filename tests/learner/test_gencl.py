@@ -15,7 +15,7 @@ from safsim.learner.gencl import trees
 from safsim.learner.gencl.checks import Manner, checks_for, failures
 from safsim.learner.gencl.draft import Draft
 from safsim.learner.gencl.island import Search, fitness
-from safsim.learner.gencl.rule_search import RuleSearch
+from safsim.learner.gencl.rule_search import Island, RuleSearch
 from safsim.learner.gencl.segmentation import Segments
 from safsim.learner.logs.tidy import write_tidy
 from safsim.protocol.errors import InputError
@@ -54,13 +54,13 @@ def test_offspring_keep_within_the_limits_and_the_largest_still_runs(red_light):
     search, state = red_light[0], np.array([1], np.uint64)
     pool = np.zeros((8, trees.BUFFER_NODES), trees.NODE)
     for tree in pool:
-        trees.random_rule(tree, search._grammar, state)
+        trees.random_rule(tree, search.grammar, state)
     largest = 0.0
     for step in range(100_000):
-        size = trees.vary(pool[step % 8], pool[(step + 1) % 8], pool[(step + 3) % 8], search._grammar, state)
+        size = trees.vary(pool[step % 8], pool[(step + 1) % 8], pool[(step + 3) % 8], search.grammar, state)
         assert 1 <= size <= trees.MAX_NODES
         if size == trees.MAX_NODES:
-            largest = search._expression(iter(pool[step % 8].tolist()))
+            largest = search.expression(pool[step % 8])
     assert size_of(largest) == trees.MAX_NODES
     file = {"name": "large", "speed": {"kind": "cxbr", "contexts": [{"name": "A", "action": text_of(largest)}]}}
     agent, module = Agent.from_json(json.dumps(file)), {}
@@ -70,7 +70,7 @@ def test_offspring_keep_within_the_limits_and_the_largest_still_runs(red_light):
 
 def test_a_rule_spliced_into_the_kernel_scores_as_it_does_in_a_whole_agent(red_light):
     search, lanes = red_light
-    survivors = [one for seed in range(6) for one in search.island(Search(40, 30, 40, 0, 0.01), [], seed)()]
+    survivors = [one for seed in range(6) for one in search.survivors(Island(Search(40, 30, 40, 0, 0.01), [], seed))]
     assert len({one.rule for one in survivors}) > 30
     for one in survivors:
         loss, _ = score(DOCTRINE.changed("Red-Light-Driving", action=one.rule).program(), lanes)
