@@ -1,152 +1,147 @@
-"""The closed-loop kernel beside Operon, on the same programs and episodes, on one core.
+"""The closed-loop kernel beside Operon in its easiest case, batched and open loop, on one core.
 
-    uv run --group benchmarks python benchmarks/kernel.py
-
-Both drive car-following episodes: sensors, the program, dynamics, and the error against a log. Their final positions
-must agree. Operon has no closed loop, so it is called once a step for all episodes, with numpy around it.
+The programs are those that real `learn` runs evaluate: in each stage, every island's best rule, inside the agent as
+that stage has it. Only the nodes of evolved rules count, once they are simplified, and only if the acceleration
+depends on them. Sensors, doctrine, switching contexts, dynamics and scoring all cost safsim time and count for nothing.
+Operon gets the same rules with their inputs ready, at whichever batch size suits it best.
 """
 
 import re
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
-import pyoperon
-from safsim.entities.motion import BRAKE_LIMIT, THROTTLE_LIMIT
-from safsim.entities.programs.assembler import assemble
-from safsim.entities.programs.expression import Expression, size_of
-from safsim.entities.programs.interpreter import LANES, assembly
-from safsim.learner.closed_loop.course import drives_from
-from safsim.learner.closed_loop.episodes import COMPARE_EVERY, Lanes, logged_episode, pack
-from safsim.learner.closed_loop.rollout import POSITION, RESIDUALS, code_of, new_machine, rollout
-from safsim.learner.logs.track import Track
-from safsim.protocol.observation import STEP_S
+from harness import Missing, Row, best_seconds, peer
+from inputs.drivers import city_log, following_log
+from safsim.entities.cxbr.contexts import RULE_KINDS, walk
+from safsim.entities.programs.assembler import HOLE
+from safsim.entities.programs.expression import Expression, names_in, size_of
+from safsim.entities.programs.interpreter import assembly
+from safsim.entities.programs.rows import LANES, new_rows
+from safsim.learner.closed_loop.episodes import COMPARE_EVERY, Lanes
+from safsim.learner.closed_loop.rollout import Code, code_of, lanes_for, new_machine, residual_rows, rollout
+from safsim.learner.gencl.draft import Draft
+from safsim.learner.gencl.rule_search import RuleSearch
+from safsim.learner.gencl.simplify import simplified
+from safsim.learner.learning import Learner, Material, Observer, Settings
+from safsim.learner.logs.read import only_driver, tracks_by_driver
+from safsim.learner.workers import CORES, Threads
 
-PROGRAMS = 40
-FUNCTIONS_EACH = 20
-STEPS = 400
-OPEN_LOOP_ROWS = 25_600
-SENSORS = ("speed", "lead_gap", "lead_speed", "closing_speed")
-# pyoperon 0.6 has these two names the wrong way round; the check of the final positions would show a change.
-FUNCTIONS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "min": "Fmax", "max": "Fmin"}
-
-
-def random_program(random: np.random.Generator, functions: int) -> Expression:
-    if functions == 0:
-        return str(random.choice(SENSORS)) if random.random() < 0.7 else float(np.float32(random.normal()))
-    left = int(random.integers(functions))
-    operands = random_program(random, left), random_program(random, functions - 1 - left)
-    return (str(random.choice(list(FUNCTIONS))), *operands)
+ROLLOUTS = 10
+OPERON_BATCHES = (4_096, 16_384, 65_536)  # rows
+# pyoperon 0.6 has the names of min and max the wrong way round, which makes no difference to their cost.
+OPERON_NAMES = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "min": "Fmax", "max": "Fmin"}
+OPERON_NAMES |= {"square": "Square", "sqrt": "Sqrt", "less": "Sub"}
 
 
-def made_up_episodes(random: np.random.Generator, count: int) -> Lanes:
-    t = np.arange(STEPS + 1) * STEP_S
-    tracks = []
-    for _ in range(count):
-        speed = random.uniform(8, 20) + 4 * np.sin(t / random.uniform(2, 6))
-        tracks.append(Track("made up", "", {"t": t, "speed": speed, "lead_gap": 5 + speed, "lead_speed": speed}))
-    return pack([logged_episode(drive, 0, STEPS + 1) for drive in drives_from(tracks)])
+class Sample(NamedTuple):
+    draft: Draft
+    lanes: Lanes
+    rules: list[Expression]  # the live, evolved ones
 
 
-def safsim_runner(program: Expression, lanes: Lanes) -> tuple[Callable[[], np.ndarray], int]:
-    """What drives the episodes, and how many of the program's functions it runs: it computes none twice."""
-    assembled = assemble(
-        {"commanded_acceleration": program, "haste": 0.0, "gap_spread": 0.0}, ("commanded_acceleration",)
-    )
-    machine = new_machine(code_of(assembled), 0, 0)
-    residuals = np.zeros((len(lanes.targets), RESIDUALS * lanes.targets.shape[1], LANES), np.float32)
+class Sampler(Threads):
+    """Keeps the best rule of each island that a learner runs."""
 
-    def drive() -> np.ndarray:
-        rollout(machine, assembled.code, lanes, residuals, np.inf)
-        return machine.world[POSITION].copy()
+    def __init__(self) -> None:
+        super().__init__(CORES)
+        self.samples: list[Sample] = []
 
-    return drive, len(assembled.code)
+    def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> list[Any]:
+        results = super().map(function, jobs)
+        if isinstance(search := getattr(function, "__self__", None), RuleSearch):
+            draft, context, kind, _, _, lanes = search.given
+            for best, *_ in results:
+                whole = draft.changed(context, **{kind: simplified(best.rule)})
+                if rules := live_rules(whole):
+                    self.samples.append(Sample(whole, lanes_for(whole.program(), lanes), rules))
+        return results
 
 
-def operon_tree(program: Expression, dataset: pyoperon.Dataset) -> pyoperon.Tree:
-    def postfix(node: Expression) -> list[pyoperon.Node]:
+def live_rules(draft: Draft) -> list[Expression]:
+    return [
+        simplified(rule)
+        for context in walk(draft.base.contexts)
+        for kind in RULE_KINDS
+        if context.source == "evolved" and isinstance(rule := getattr(context, kind), tuple)
+        if draft.changed(context.name, **{kind: (HOLE,)}).program().hole_at >= 0
+    ]
+
+
+def samples_from(log: Path) -> list[Sample]:
+    with Sampler() as sampler:
+        material = Material.of(only_driver(tracks_by_driver([log]), [log]), [log])
+        Learner(Settings(), None, sampler, Observer()).learn(material)
+    return sampler.samples
+
+
+@numba.njit
+def roll_out(code: Code, lanes: Lanes) -> None:
+    machine, residuals = new_machine(code, 0, lanes.lights.shape[1]), new_rows(residual_rows(lanes))
+    for _ in range(ROLLOUTS):
+        rollout(machine, code.instructions, lanes, residuals, np.inf)
+
+
+def our_seconds_a_row(sample: Sample) -> float:
+    code, (blocks, comparisons) = code_of(sample.draft.program()), sample.lanes.targets.shape[:2]
+    (seconds,) = best_seconds(lambda: roll_out(code, sample.lanes))
+    return seconds / (ROLLOUTS * blocks * LANES * comparisons * COMPARE_EVERY)
+
+
+def operon_seconds_a_row(rule: Expression) -> np.ndarray:
+    """At each batch size."""
+    import pyoperon
+
+    def postfix(node: Expression) -> list[Any]:
         if isinstance(node, tuple):
-            return [*postfix(node[2]), *postfix(node[1]), pyoperon.Node(getattr(pyoperon.NodeType, FUNCTIONS[node[0]]))]
+            operands = [each for operand in node[:0:-1] for each in postfix(operand)]
+            return [*operands, pyoperon.Node(getattr(pyoperon.NodeType, OPERON_NAMES[node[0]]))]
         if isinstance(node, str):
             variable = pyoperon.Node.Variable(1.0)
-            variable.HashValue = next(each.Hash for each in dataset.Variables if each.Index == SENSORS.index(node))
+            variable.HashValue = next(each.Hash for each in dataset.Variables if each.Index == inputs.index(node))
             return [variable]
         return [pyoperon.Node.Constant(node)]
 
-    return pyoperon.Tree(postfix(program)).UpdateNodes()
+    inputs = names_in(rule)
+    columns = np.random.default_rng(0).random((len(inputs) or 1, max(OPERON_BATCHES)), np.float32).T + 1
+    dataset = pyoperon.Dataset(np.asfortranarray(columns))
+    arguments = pyoperon.DispatchTable(), pyoperon.Tree(postfix(rule)).UpdateNodes(), dataset
+    batches = [pyoperon.Range(0, rows) for rows in OPERON_BATCHES]
+    works = [lambda batch=batch: pyoperon.Evaluate(*arguments, batch) for batch in batches]
+    return np.array(best_seconds(*works)) / OPERON_BATCHES
 
 
-def operon_runner(program: Expression, lanes: Lanes) -> Callable[[], np.ndarray]:
-    leader = np.ascontiguousarray(lanes.leader.transpose(1, 2, 0, 3).reshape(STEPS, 2, -1))
-    columns = np.zeros((leader.shape[2], len(SENSORS)), np.float32, order="F")
-    dataset = pyoperon.Dataset(columns)  # a view, so nothing is copied at each step
-    evaluate = partial(pyoperon.Evaluate, pyoperon.DispatchTable(), operon_tree(program, dataset), dataset)
-    rows, (speed, gap, lead_speed, closing) = pyoperon.Range(0, len(columns)), columns.T
-    dt = np.float32(STEP_S)
-
-    def drive() -> np.ndarray:
-        speed[:] = lanes.start_speed.ravel()
-        position, error = np.zeros_like(speed), np.zeros_like(speed)
-        own = speed.copy()
-        for step, (rear, leader_speed) in enumerate(leader):
-            np.minimum(own, 100, out=speed)
-            np.minimum(np.maximum(rear - position, 0.1), 200, out=gap)
-            lead_speed[:] = leader_speed
-            np.subtract(speed, lead_speed, out=closing)
-            new = np.maximum(own + np.minimum(np.maximum(evaluate(rows), BRAKE_LIMIT), THROTTLE_LIMIT) * dt, 0)
-            position += (own + new) * (dt / 2)
-            own = new
-            if step % COMPARE_EVERY == 0:
-                error += np.square(own - leader_speed)
-        return position[-LANES:]
-
-    return drive
-
-
-def operon_open_loop(program: Expression) -> Callable[[], object]:
-    columns = np.asfortranarray(np.random.default_rng(0).uniform(1, 20, (OPEN_LOOP_ROWS, len(SENSORS))), np.float32)
-    dataset = pyoperon.Dataset(columns)
-    arguments = pyoperon.DispatchTable(), operon_tree(program, dataset), dataset, pyoperon.Range(0, OPEN_LOOP_ROWS)
-    return lambda _kept_alive=columns: pyoperon.Evaluate(*arguments)
-
-
-def best_seconds(*works: Callable[[], object]) -> np.ndarray:
-    """Each one's best of five, taken in turns so that all meet the same machine."""
-    seconds = np.zeros((5, len(works)))
-    for attempt, which in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        works[which]()
-        seconds[attempt, which] = time.perf_counter() - start
-    return seconds.min(axis=0)
-
-
-def main() -> None:
-    random = np.random.default_rng(0)
-    programs = [random_program(random, FUNCTIONS_EACH) for _ in range(PROGRAMS)]
-    nodes = sum(map(size_of, programs))
-    print(f"{PROGRAMS} random programs of {nodes // PROGRAMS} nodes, {STEPS} steps; program nodes a second on one core")
-    for episodes in (LANES, 10 * LANES):
-        lanes = made_up_episodes(random, episodes)
-        seconds, agreed, instructions = np.zeros(3), [], 0
-        for program in programs:
-            (ours, count), theirs = safsim_runner(program, lanes), operon_runner(program, lanes)
-            agreed.append(np.isclose(ours(), theirs(), rtol=1e-3, atol=0.01).mean())
-            seconds += best_seconds(ours, theirs, operon_open_loop(program))
-            instructions += count
-        assert np.mean(agreed) > 0.95, f"the two drove differently: {np.mean(agreed):.0%} of episodes agree"
-        ours, stepped, batched = nodes * np.array([episodes * STEPS, episodes * STEPS, OPEN_LOOP_ROWS]) / seconds
-        print(
-            f"{episodes} episodes ({np.mean(agreed):.1%} end alike; {instructions / PROGRAMS:.1f} instructions a step)"
-        )
-        print(f"  safsim, closed loop            {ours:.2e}")
-        print(f"  Operon, stepped in closed loop {stepped:.2e}   safsim is {ours / stepped:.1f} times that")
-        print(f"  Operon, batched, open loop     {batched:.2e}   safsim is {ours / batched:.2f} times that")
-    vectors = re.findall(r"\bv(?:add|sub|mul|div|min|max|sqrt)ps\b.*%([xyz]mm)", assembly())
-    print(
-        "Packed float instructions in the interpreter's assembly:", {name: vectors.count(name) for name in set(vectors)}
+def beside_operon(samples: list[Sample], input: str) -> Row:
+    nodes = sum(size_of(rule) for sample in samples for rule in sample.rules)
+    ours, theirs = 0.0, np.zeros(len(OPERON_BATCHES))
+    for sample in samples:
+        ours += our_seconds_a_row(sample)
+        theirs = peer(lambda: theirs + sum(map(operon_seconds_a_row, sample.rules)))  # noqa: B023
+    instructions = np.mean([len(sample.draft.program().code) for sample in samples])
+    return Row(
+        "evolution kernel, closed loop",
+        "Python",
+        input,
+        nodes / ours,
+        "nodes/s",
+        "Operon, batched, open loop",
+        theirs if isinstance(theirs, Missing) else nodes / theirs.min(),
+        least_ratio=2,
+        note=f"{len(samples)} programs of {nodes / len(samples):.0f} counted nodes and {instructions:.0f} instructions",
     )
 
 
-if __name__ == "__main__":
-    main()
+def on_learned_programs() -> Iterator[Row]:
+    yield beside_operon(samples_from(city_log("city.csv", seed=11)), "from a 15 km city log")
+    yield beside_operon(samples_from(following_log("following.csv", seed=11)), "from a following log")
+
+
+def vector_width() -> Iterator[Row]:
+    registers = re.findall(r"\bv?(?:add|sub|mul|div|min|max|sqrt)ps\b.*%([xyz])mm", assembly())
+    bits = [{"x": 128, "y": 256, "z": 512}[register] for register in registers]
+    yield Row("the interpreter's packed arithmetic", "Python", f"{len(bits)} instructions", min(bits), "bits at least")
+
+
+CASES = (on_learned_programs, vector_width)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,6 +63,12 @@ class _SourceKeyedCache(FunctionCache):
         super().__init__(function)
         self._source = Path(function.__code__.co_filename)
         self._also_keyed_by = also_keyed_by
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first import all of its compiler, though machine code needs only its runtime."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return super()._index_key(sig, codegen), _digest_with_imports(self._source), self._also_keyed_by

@@ -101,7 +101,7 @@ def nodes(expression: Expression) -> Iterator[Expression]:
 
 
 def size_of(expression: Expression) -> int:
-    return sum(1 for _ in nodes(expression))
+    return 1 + sum(map(size_of, expression[1:])) if isinstance(expression, tuple) else 1
 
 
 def names_in(expression: Expression) -> list[str]:

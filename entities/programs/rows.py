@@ -37,7 +37,7 @@ def new_rows(count: int) -> np.ndarray:
 
 @intrinsic(prefer_literal=True)
 def on_stack(_: Any, count: Any, kind: Any) -> Any:
-    """Room for a constant count of numbers, which nothing else can overlap, and which the compiler keeps in registers."""
+    """Room for a constant count of numbers, which nothing can overlap and the compiler keeps in registers."""
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_value_type(kind.dtype), count.literal_value)

@@ -14,6 +14,7 @@ from ..closed_loop.episodes import Lanes
 from ..closed_loop.rollout import code_of, lanes_for
 from .draft import Draft
 from .island import MEMBERS, Population, Search, evolve, new_population, new_rules, new_trials
+from .simplify import simplified
 from .trees import CONSTANT, MAX_NODES, Grammar
 
 JOINS = {"min": 2, "max": 2, "add": 2, "subtract": 1}
@@ -42,7 +43,7 @@ class RuleSearch:
         lanes: Lanes,
     ) -> None:
         """`scales` holds the terminals, each with its typical size."""
-        self._given = draft, context, kind, functions, scales, lanes
+        self.given = draft, context, kind, functions, scales, lanes
         scales = dict(sorted(scales.items(), key=lambda terminal: terminal[0] in CONTEXT_CALLS))
         program = draft.changed(context, **{kind: (HOLE, *scales)}).program()
         functions = list(dict.fromkeys(("add", "multiply", *functions)))
@@ -65,7 +66,7 @@ class RuleSearch:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Opcodes and the interpreter's address are this process's own, so another assembles the program anew.
-        return type(self), self._given
+        return type(self), self.given
 
     def survivors(self, island: Island) -> list[Candidate]:
         """Evolve one island, on any thread or process. The best comes first."""
@@ -75,7 +76,7 @@ class RuleSearch:
         return self.ranked(population)
 
     def founded(self, island: Island) -> Population:
-        rules = [rule for rule in island.founders if self._can_hold(rule)][:MEMBERS]
+        rules = [rule for rule in map(simplified, island.founders) if self._can_hold(rule)][:MEMBERS]
         founders = new_rules(len(rules))
         for number, rule in enumerate(rules):
             tree = [self._node(node) for node in nodes(rule)]

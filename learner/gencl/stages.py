@@ -93,7 +93,7 @@ class GenCL:
         winner = self._winner([candidate for result in results for candidate in result], present, stage, lesson)
         # After the sketch, only the better half of the islands go on, each in two places.
         lines = results if stage.work == "sketch" else [results[number // 2] for number in range(self._islands)]
-        survivors = [simplified(line[rank % len(line)].rule) for rank in range(MEMBERS - 1) for line in lines]
+        survivors = [line[rank % len(line)].rule for rank in range(MEMBERS - 1) for line in lines]
         draft = draft.changed(context.name, **{stage.rule: simplified(winner)})
         return replace(state, draft=draft, survivors=state.survivors | {key: survivors})
 
