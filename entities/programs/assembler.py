@@ -92,6 +92,8 @@ class Schedule:
                     return float(np.float32(OPERATIONS[expression[0]].function(*np.array(operands, np.float32))))
             if expression[0] == "select" and repr(operands[1]) == repr(operands[2]):
                 return operands[1]
+            if expression[0] in ("multiply", "divide") and repr(operands[1]) == "1.0":
+                return operands[0]
             step = self._known.setdefault((expression[0], tuple(map(repr, operands))), len(self.steps))
             if step == len(self.steps):
                 self.steps.append((expression[0], operands))

@@ -75,6 +75,10 @@ class RuleSearch:
         evolve(self.code, self.grammar, self.lanes, island.search, population, brood, trials)
         return self.ranked(population)
 
+    def rescored(self, island: Island, rules: Sequence[Expression]) -> list[Candidate]:
+        """Some rules as they are, ranked as an island would."""
+        return self.survivors(Island(Search(0, 0, 0, 0, island.search.parsimony), rules, island.seed))
+
     def founded(self, island: Island) -> Population:
         rules = [rule for rule in map(simplified, island.founders) if self._can_hold(rule)][:MEMBERS]
         founders = new_rules(len(rules))

@@ -156,6 +156,25 @@ def _misplaced_calls(tree: np.ndarray, size: int, grammar: Grammar) -> int:
     return misplaced
 
 
+@inner
+def _spare_constants(tree: np.ndarray, size: int, arity: np.ndarray) -> int:
+    """A function of constants, or `2 * (3 * x)`, says no more than one constant would, and takes longer to tune."""
+    spare = 0
+    for at in range(size):
+        code, constants = tree[at]["code"], 0
+        for operand in range(arity[code]):
+            constants += tree[at + 1 + operand]["code"] == CONSTANT
+        spare += 0 < arity[code] == constants
+        if ADD <= code <= MULTIPLY and tree[at + 1]["code"] == CONSTANT and tree[at + 2]["code"] == code:
+            spare += tree[at + 3]["code"] == CONSTANT
+    return spare
+
+
+@inner
+def _flaws(tree: np.ndarray, size: int, grammar: Grammar) -> int:
+    return _misplaced_calls(tree, size, grammar) + _spare_constants(tree, size, grammar.arity)
+
+
 @kernel
 def random_rule(tree: np.ndarray, grammar: Grammar, state: np.ndarray) -> int:
     """Write a rule from nothing into a buffer of BUFFER_NODES, and return its size, which is at most MAX_NODES."""
@@ -167,7 +186,7 @@ def random_rule(tree: np.ndarray, grammar: Grammar, state: np.ndarray) -> int:
             at = _put_weighted_sum(tree, at, grammar, state)
         else:
             at = _put_random(tree, at, grammar, state, 1 + below(state, 3))
-        if at <= MAX_NODES and not _misplaced_calls(tree, at, grammar):
+        if at <= MAX_NODES and not _flaws(tree, at, grammar):
             return at
 
 
@@ -181,7 +200,7 @@ def vary(child: np.ndarray, parent: np.ndarray, donor: np.ndarray, grammar: Gram
         at = copy_nodes(child, 0, parent, 0, start)
         at = _put_changed(child, at, parent, start, stop, donor, grammar, state)
         at = copy_nodes(child, at, parent, stop, size)
-        if at <= MAX_NODES and _misplaced_calls(child, at, grammar) <= _misplaced_calls(parent, size, grammar):
+        if at <= MAX_NODES and _flaws(child, at, grammar) <= _flaws(parent, size, grammar):
             return at
 
 
