@@ -22,7 +22,8 @@ from .cluster.plugins import registered_plugins
 from .coverage import coverage_notes
 from .evaluation import drives_of, evaluate_on
 from .gencl import checkpoint as checkpoints
-from .gencl.stages import GenCL
+from .gencl.stages import Device, GenCL
+from .gpu import require_gpu
 from .logs.options import AS_WRITTEN, Importing
 from .logs.read import files_in, only_driver, tracks_by_driver
 from .logs.track import Track
@@ -42,6 +43,7 @@ class Settings(Model):
     seed: int = Field(default=0, ge=0, lt=2**63)
     islands: int = Field(default=8, ge=1, le=1024)
     effort: float = Field(default=1.0, gt=0, le=1000)  # scales each island's work
+    device: Device = "cpu"  # a GPU breeds many rules at once, and so finds other agents
 
 
 class Observer:
@@ -110,6 +112,10 @@ class Learner:
     def __init__(self, settings: Settings, hierarchy: str | Path | None, workers: Workers, observer: Observer) -> None:
         self.settings, self.workers, self.observer = settings, workers, observer
         self.hierarchy = with_added_contexts(load_hierarchy(hierarchy) if hierarchy else default_hierarchy())
+        if settings.device == "cuda":
+            if settings.model != "cxbr":
+                raise InputError("device cuda", f"only rules evolve on a GPU, and not the model {settings.model}")
+            workers.map(require_gpu, [settings.device])
 
     def varied(self, observer: Observer, **settings: Any) -> "Learner":
         other = copy.copy(self)
@@ -153,7 +159,8 @@ class Learner:
         return agent
 
     def gencl_for(self, drives: list[Drive], source: str) -> GenCL:
-        gencl = GenCL(drives, self.hierarchy, self.settings.seed, self.settings.islands, self.settings.effort)
+        chosen = self.settings
+        gencl = GenCL(drives, self.hierarchy, chosen.seed, chosen.islands, chosen.effort, chosen.device)
         if not gencl.plan.learned:
             raise InputError(source, "no context applies for 10 s of its driving, so there is nothing to learn")
         return gencl

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ..entities.neural.operations import SHARPEST_CORNER
+from ..protocol.angles import wrapped
 from ..protocol.jit import kernel, scalar
-from .logs.track import Track, spells, wrapped
+from .logs.track import Track, spells
 
 ROUTE_COLUMNS = ("waypoint_distance", "centre_offset", "segment_heading", "next_heading")
 # A route is an array of legs: each one's waypoint, and the directions before and after it.

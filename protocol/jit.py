@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import hashlib
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserWideCacheLocator
 from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 
@@ -19,45 +20,61 @@ _njit: Any = numba.njit  # its stubs omit the options used here
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    dispatcher = _compiled(function, nogil=True)
+    dispatcher = compiled(function, nogil=True, **options)
     keep_on_disk(dispatcher, function)
     return dispatcher
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code may call. It has no Python entry, which halves compile time."""
-    return _compiled(function, no_cpython_wrapper=True)
+    return compiled(function, no_cpython_wrapper=True)
 
 
 def in_place(function: Function) -> Function:
     """Like `inner`, for a function that makes no array. It then counts no references, which is atomic and slow."""
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+    return compiled(function, no_cpython_wrapper=True, _nrt=False)
 
 
 def scalar(function: Function) -> Function:
     """Compile a small function into the loops that call it, so that they vectorise. Python may call it too."""
-    return _compiled(function, forceinline=True)
+    return compiled(function, forceinline=True)
 
 
-def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+def compiled(function: Callable[..., Any], **options: bool) -> Any:
     # `_nrt` is stated, or a callee would inherit it from whichever caller came first.
-    dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True, **({"_nrt": True} | options))(function)
-    # numba would compile a callee again for each integer constant that it is passed.
+    flags = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+    return once_for_all_literals(_njit(**flags | options)(function))
+
+
+def once_for_all_literals(dispatcher: Any) -> Any:
+    """numba would compile a callee again for each integer constant that it is passed."""
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, keywords: template_for(tuple(map(unliteral, args)), keywords)
     return dispatcher
 
 
-def keep_on_disk(compiled: Any, function: Callable[..., Any], also_keyed_by: str = "") -> None:
+def keep_on_disk(cacheable: Any, function: Callable[..., Any], also_keyed_by: str = "") -> None:
     """Give a numba dispatcher or cfunc a disk cache. Where no cache folder is writable it works without."""
     with contextlib.suppress(RuntimeError):
-        compiled._cache = _SourceKeyedCache(function, also_keyed_by)
+        cacheable._cache = _SourceKeyedCache(function, also_keyed_by)
+
+
+class _NeverInAFolderCalledTilde(CompileResultCacheImpl):
+    """For a user with no home, numba would make a folder called ~ wherever they are, and load code from it."""
+
+    _locator_classes = tuple(  # pyright: ignore[reportAssignmentType]
+        each
+        for each in CompileResultCacheImpl._locator_classes
+        if each is not UserWideCacheLocator or os.path.expanduser("~") != "~" or "XDG_CACHE_HOME" in os.environ  # noqa: PTH111
+    )
 
 
 class _SourceKeyedCache(FunctionCache):
     """numba checks only a function's own file, so it would keep stale code after a callee changed elsewhere."""
+
+    _impl_class = _NeverInAFolderCalledTilde
 
     def __init__(self, function: Callable[..., Any], also_keyed_by: str) -> None:
         super().__init__(function)

@@ -105,9 +105,7 @@ class Habits(Model):
     reaction_time: float = Field(default=0.0, ge=0, le=10)  # s until a change of light is noticed
     pedal_lag: float = Field(default=0.0, ge=0, le=10)  # s: the time constant with which acceleration follows the rules
     usual_limit: float = Field(default=36.0, gt=0, le=100)  # m/s, assumed where the limit is unknown
-    speed_spread: float = Field(
-        default=0.0, ge=0, le=0.3
-    )  # standard deviation of the drift in cruising speed, as a share
+    speed_spread: float = Field(default=0.0, ge=0, le=0.3)  # standard deviation of the cruising speed, as a share
     gap_spread: float = Field(default=0.0, ge=0, le=0.3)  # the same for the gap that is kept
     haste_time: float = Field(default=20.0, ge=STEP_S, le=3600)  # s over which that drift persists
 

@@ -32,6 +32,9 @@ ClusterAddress = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler. It changes no result.")
 ]
 ClusterKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The cluster's TLS certificate and key.")]
+DeviceName = Annotated[
+    Literal["cpu", "cuda"], typer.Option(help="With cuda, rules evolve on an NVIDIA GPU, in a larger search.")
+]
 HierarchyPath = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Contexts of your own; see `show --hierarchy`.")
 ]
@@ -62,6 +65,7 @@ def learn(
     seed: Seed = 0,
     effort: Effort = 1.0,
     islands: Annotated[int, typer.Option(metavar="N", help="Independent searches for each rule.")] = 8,
+    device: DeviceName = "cpu",
     threads: Threads = None,
     cluster: ClusterAddress = None,
     cluster_key: ClusterKey = None,
@@ -86,6 +90,7 @@ def learn(
         "seed": seed,
         "islands": islands,
         "effort": effort,
+        "device": device,
     }
     settings = validate(Settings, chosen, "options")
     drivers = tracks_by_driver(logs, driver, importing_of(columns, units, keep_slow, road_map))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ...protocol.files import numbered
-from .learning import ClusterAddress, ClusterKey, Effort, HierarchyPath, Seed, Threads, resumable
+from .learning import ClusterAddress, ClusterKey, DeviceName, Effort, HierarchyPath, Seed, Threads, resumable
 from .terminal import NoBrowser, Overwrite, Plugins, progress_bar
 
 commands = typer.Typer()
@@ -38,6 +38,7 @@ def study(
     seed: Seed = 0,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="Learn each with this many seeds.")] = 1,
     effort: Effort = 1.0,
+    device: DeviceName = "cpu",
     threads: Threads = None,
     cluster: ClusterAddress = None,
     cluster_key: ClusterKey = None,
@@ -54,9 +55,10 @@ def study(
     from .observer import TerminalObserver
 
     load_plugins(plugins or ())
-    settings = validate(Settings, {"seed": seed, "effort": effort}, "options")
+    settings = validate(Settings, {"seed": seed, "effort": effort, "device": device}, "options")
     out = out or numbered("study")
-    workers = open_workers(threads, cluster, cluster_key, log.warning, processes=True)
+    # Processes would take turns at a GPU, where threads share it.
+    workers = open_workers(threads, cluster, cluster_key, log.warning, processes=device == "cpu")
     with workers, resumable(out, workers), progress_bar() as show:
         from ...learner.study.run import run_study  # slow, and meanwhile the processes start
 

@@ -18,6 +18,7 @@ STRETCH_STEPS = 200  # the course is packed anew this often, so that a step cost
 PATIENCE = 3  # an agent is given up after this many times its driver's time, and PATIENCE_S more
 PATIENCE_S = 120
 END_MARGIN_M = 30  # a log may end at a standstill, which an agent need not reach exactly
+AT_M, LOGGED_STEP = FIRST_MEMORY_ROW, FIRST_MEMORY_ROW + 1  # a step's columns after the agent's inputs and actions
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ def own_drive(program: Program, drive: Drive, name: str) -> OwnDrive:
     leaders = spells(np.isfinite(drive.track["lead_gap"]))
     finished = True
     for start, stop in leaders:
-        finished = finished and run.free(
-            float(drive.position[max(start - 1, 0) : start + 1].mean()), steps_left - run.steps
-        )
+        first_seen_m = float(drive.position[max(start - 1, 0) : start + 1].mean())
+        finished = finished and run.free(first_seen_m, steps_left - run.steps)
         if finished:
             run.behind_leader(start, stop)
     if finished and not (len(leaders) and leaders[-1, 1] == len(drive.track)):
@@ -79,10 +79,10 @@ class _Run:
         episode = Episode(course, max(logged_step, 0), self.position, self._speed, self._clocks, reach_m, *no_targets)
         lanes = pack([episode], steps)
         machine = self._machine._replace(clocks=np.zeros((lanes.lights.shape[1], LANES), np.float32))
-        rows = np.zeros((steps, FIRST_MEMORY_ROW + 2))
+        rows = np.zeros((steps, LOGGED_STEP + 1))
         rows = rows[: record(machine, self._program.code, lanes, until_m - self.position, rows)]
-        rows[:, -2] += self.position
-        rows[:, -1] = logged_step + np.arange(len(rows)) if logged_step >= 0 else -1
+        rows[:, AT_M] += self.position
+        rows[:, LOGGED_STEP] = logged_step + np.arange(len(rows)) if logged_step >= 0 else -1
         self._stretches.append(rows)
         self._clocks[near_events(episode, course.lights)] = machine.clocks[:, 0]
         self._speed = float(machine.rows[SPEED, 0])
@@ -93,11 +93,12 @@ class _Run:
         if not self._stretches:  # the driver never moved
             self._stretch(self._empty_road, -1, 1, NEVER)
         rows, logged = np.concatenate(self._stretches).T, self._drive.track
-        position = rows[-2]
+        position = rows[AT_M]
         columns = {"t": logged["t"][0] + np.arange(len(position)) * STEP_S}
         columns |= dict(zip(COLUMNS[: LEAD_SPEED + 1], rows, strict=False))
         placed = np.isfinite(logged["x"]) & np.isfinite(logged["y"])
         for axis in ("x", "y") if placed.any() else ():
             columns[axis] = np.interp(position, self._drive.position[placed], logged[axis][placed])
         context, evolved = rows[FIRST_ACTION_ROW + CONTEXT].astype(int), rows[FIRST_ACTION_ROW + EVOLVED] > 0
-        return OwnDrive(Track(name, logged.run, columns), position, context, evolved, rows[-1].astype(int), finished)
+        track = Track(name, logged.run, columns)
+        return OwnDrive(track, position, context, evolved, rows[LOGGED_STEP].astype(int), finished)

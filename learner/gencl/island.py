@@ -33,7 +33,6 @@ class Search(NamedTuple):
     tuning_iterations: int  # 0 for rules that switch, whose constants have no slope and are left to mutation
     parsimony: float  # the share by which each node raises the loss
     brood: int = 1
-    hopeless: float = 12.0
 
 
 class Rules(NamedTuple):
@@ -57,7 +56,7 @@ class Trials(NamedTuple):
     lengths: np.ndarray  # of the code; 0 where no rule was bred
     constants: np.ndarray  # how many each has
     values: np.ndarray  # [n, MAX_NODES]: those constants
-    goals: np.ndarray  # [n, 2]: the loss that would win a place, and that which is not worth tuning
+    to_beat: np.ndarray  # the loss that would win a place
     rollouts: np.ndarray  # that assessing took
 
 
@@ -73,7 +72,7 @@ def new_population(founders: Rules, seed: int) -> Population:
 def new_trials(count: int, template: Code) -> Trials:
     code = np.zeros((count, len(template.instructions) + MAX_NODES, INSTRUCTION_WORDS), WORD)
     lengths, constants, rollouts = np.zeros((3, count), np.int64)
-    return Trials(code, lengths, constants, np.zeros((count, MAX_NODES), np.float32), np.zeros((count, 2)), rollouts)
+    return Trials(code, lengths, constants, np.zeros((count, MAX_NODES), np.float32), np.zeros(count), rollouts)
 
 
 @scalar
@@ -104,7 +103,6 @@ def breed(code: Code, grammar: Grammar, search: Search, population: Population, 
     founders, members, fitnesses, tally, random = population
     for child in range(search.brood):
         tree, founder, trials.lengths[child] = brood.trees[child], int(tally[FOUNDERS_TRIED]), 0
-        leeway = HOPELESS
         if founder < len(founders.sizes):
             size = copy_nodes(tree, 0, founders.trees[founder], 0, founders.sizes[founder])
             tally[FOUNDERS_TRIED] += 1
@@ -115,14 +113,11 @@ def breed(code: Code, grammar: Grammar, search: Search, population: Population, 
         else:
             parent, donor = _select(fitnesses, random), _select(fitnesses, random)
             size = vary(tree, members.trees[parent], members.trees[donor], grammar, random)
-            leeway = search.hopeless
         brood.sizes[child] = size
         trials.lengths[child], trials.constants[child] = splice(
             tree, size, grammar, code.instructions, code.rows, trials.code[child], trials.values[child]
         )
-        to_beat = fitnesses[_worst(fitnesses)] / (1 + search.parsimony * size) - LOSS_FLOOR
-        is_tuned = search.tuning_iterations and trials.constants[child]
-        trials.goals[child, 0], trials.goals[child, 1] = to_beat, to_beat * leeway if is_tuned else to_beat
+        trials.to_beat[child] = fitnesses[_worst(fitnesses)] / (1 + search.parsimony * size) - LOSS_FLOOR
     return trials.lengths[0] > 0
 
 
@@ -138,7 +133,8 @@ def assess(
     iterations: int,
 ) -> tuple[float, int]:
     """Tune one child's constants, given in `values`. Returns its loss, and the rollouts spent."""
-    count, goal = trials.constants[child], Goal(iterations, trials.goals[child, 0], trials.goals[child, 1])
+    count, to_beat = trials.constants[child], trials.to_beat[child]
+    goal = Goal(iterations, to_beat, to_beat * HOPELESS if iterations and count else to_beat)
     return tune(machine, trials.code[child][: trials.lengths[child]], lanes, rows[:count], values, work, goal)
 
 

@@ -8,7 +8,7 @@ from ...entities.cxbr.contexts import RuleKind
 from ...entities.cxbr.hierarchy import EmptyContext, Hierarchy
 from ...protocol.observation import LIGHT_DISTANCE, LIGHT_STATE, RED, SPEED
 from ..road.stops import ROLLING
-from .island import Search
+from .island import MEMBERS, Search
 from .segmentation import Segments
 
 LEAST_STEPS = 100  # a context that applies for less of the logs than this is not learned
@@ -56,8 +56,9 @@ class Stage:
 class Plan:
     """Which contexts the logs exercise, and the stages that learn them."""
 
-    def __init__(self, hierarchy: Hierarchy, segments: Segments, effort: float) -> None:
-        self._segments, self._effort = segments, effort
+    def __init__(self, hierarchy: Hierarchy, segments: Segments, effort: float, brood: int) -> None:
+        # A brood that outnumbers its parents needs more work for enough generations.
+        self._segments, self._effort, self._brood = segments, effort * max(brood / MEMBERS, 1), brood
         evolving = [context for context in _bottom_up(hierarchy.contexts) if context.evolve]
         # Layers are learned from nothing. The others are parents or sub-contexts, which start by changing nothing.
         layers = [each for each in evolving if each.doctrine or (each in hierarchy.contexts and not each.contexts)]
@@ -94,7 +95,7 @@ class Plan:
     def _search(self, budget: _Budget, random_share: float, patience_share: float) -> Search:
         shares = 1, random_share, patience_share
         whole, random, patience = (max(round(budget.rollouts * self._effort * share), 1) for share in shares)
-        return Search(whole, random, patience, TUNING_ITERATIONS, budget.parsimony)
+        return Search(whole, random, patience, TUNING_ITERATIONS, budget.parsimony, self._brood)
 
     def _layer(self, context: EmptyContext) -> tuple[Stage, Stage]:
         """A sketch tries many small rules on short episodes, so that the large ones grow from a sound core."""
@@ -102,9 +103,8 @@ class Plan:
         shortening = 1 if context.doctrine == "follow" else SKETCH_SHORTENING  # a few seconds say little of a gap
         sketch = self._search(_Budget(shortening * budget.rollouts, 2.5 * budget.parsimony), 1 / 6, 1 / 3)
         whole = self._search(_Budget(budget.rollouts, 1.25 * budget.parsimony), 0, 1 / 2)
-        return Stage("sketch", context.name, search=sketch, shortening=shortening), Stage(
-            "layer", context.name, search=whole
-        )
+        sketching = Stage("sketch", context.name, search=sketch, shortening=shortening)
+        return sketching, Stage("layer", context.name, search=whole)
 
     def _refinement(self, context: EmptyContext) -> Stage:
         shares = (0, 1 / 2) if context in self.layers else (1 / 8, 1 / 5)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ...entities.doctrine import Doctrine
 from ...entities.programs.expression import Expression, size_of
 from ..closed_loop.course import Drive, usual_limit
 from ..closed_loop.rollout import score
+from ..gpu import BROOD, survivors_on_gpu
 from ..workers import Workers
 from .draft import Draft
 from .island import MEMBERS, fitness
@@ -20,6 +23,8 @@ from .polish import centred, pruned, with_best_habits
 from .rule_search import Candidate, Island, RuleSearch
 from .segmentation import Segments
 from .simplify import as_condition, rounded, simplified
+
+Device = Literal["cpu", "cuda"]
 
 FIRST_HABITS = Habits(reaction_time=0.5, pedal_lag=0.4)
 IDLE_RULES = {"action": (OTHERWISE, SUB_CONTEXT), "enter": (1.0,), "leave": (0.0,)}
@@ -40,11 +45,13 @@ class State:
 
 
 class GenCL:
-    def __init__(self, drives: Sequence[Drive], hierarchy: Hierarchy, seed: int, islands: int, effort: float) -> None:
-        self._hierarchy, self._seed, self._islands = hierarchy, seed, islands
+    def __init__(
+        self, drives: Sequence[Drive], hierarchy: Hierarchy, seed: int, islands: int, effort: float, device: Device
+    ) -> None:
+        self._hierarchy, self._seed, self._islands, self._device = hierarchy, seed, islands, device
         habits = FIRST_HABITS.model_copy(update={"usual_limit": usual_limit(drives)})
         self._segments = Segments(drives, hierarchy, habits)
-        self.plan = Plan(hierarchy, self._segments, effort)
+        self.plan = Plan(hierarchy, self._segments, effort, BROOD if device == "cuda" else 1)
         self._lessons = Lessons(hierarchy, self._segments, self.plan)
         self._doctrine = hierarchy.filled(Doctrine())
         if not any(context.doctrine == "stop" for context in self.plan.layers):
@@ -88,7 +95,11 @@ class GenCL:
         for number, seed in enumerate(random.integers(2**63, size=self._islands).tolist()):
             founders = [present] * (stage.work != "sketch" and number == 0) + survivors[number :: self._islands]
             islands.append(Island(stage.search, founders, seed))
-        results = sorted(workers.map(search.survivors, islands), key=lambda result: result[0].fitness)
+        if self._device == "cuda":
+            (results,) = workers.map(partial(survivors_on_gpu, search), [islands])
+        else:
+            results = workers.map(search.survivors, islands)
+        results.sort(key=lambda result: result[0].fitness)
 
         winner = self._winner([candidate for result in results for candidate in result], present, stage, lesson)
         # After the sketch, only the better half of the islands go on, each in two places.

@@ -13,6 +13,7 @@ import numpy as np
 
 from ...entities.programs import interpreter, rows
 from ...entities.programs.registry import Operation
+from ...protocol.jit import once_for_all_literals
 
 cuda: Any = numba.cuda  # it has no stubs
 
@@ -69,7 +70,8 @@ class Port:
             source = _SECOND_FORMS.get(function) or getattr(function, "py_func", function)
             # A GPU's function may return a view only if it is inlined.
             inline = "always" if source in (_rows_from, _rows_at, _as_tables) else "never"
-            self._ported[function] = cuda.jit(self.rebound(source), device=True, inline=inline)
+            ported = cuda.jit(self.rebound(source), device=True, inline=inline)
+            self._ported[function] = ported if numba.config.ENABLE_CUDASIM else once_for_all_literals(ported)
         return self._ported[function]
 
     def rebound(self, function: Callable[..., Any]) -> Callable[..., Any]:

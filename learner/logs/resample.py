@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from ...protocol.angles import wrapped
 from ...protocol.observation import COLUMNS, STEP_S
-from .track import ROAD_COLUMNS, Track, wrapped
+from .track import ROAD_COLUMNS, Track
 
 LONGEST_BRIDGE_S = 1.5  # a dropout longer than this, and than three of the logger's usual intervals, splits a track
 LONGEST_INTERVAL_S = 30.0  # and so does any longer interval in which the vehicle moved

@@ -52,8 +52,3 @@ class Track:
 def spells(holds: np.ndarray) -> np.ndarray:
     """The start and stop [n, 2] of each run of true values."""
     return np.flatnonzero(np.diff(np.r_[False, holds, False])).reshape(-1, 2)
-
-
-def wrapped(angle: np.ndarray) -> np.ndarray:
-    """The same directions, between -pi and pi."""
-    return (angle + np.pi) % (2 * np.pi) - np.pi

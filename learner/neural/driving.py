@@ -15,10 +15,11 @@ from ...entities.programs.assembler import FIRST_ACTION_ROW, FIRST_MEMORY_ROW
 from ...entities.programs.interpreter import run
 from ...entities.programs.rows import LANES, fill
 from ...protocol import observation as seen
+from ...protocol.angles import wrapped
 from ...protocol.jit import kernel, scalar
 from ...protocol.observation import COLUMNS, STEP_S
 from ..closed_loop.rollout import Machine, code_of, new_machine
-from ..logs.track import Track, wrapped
+from ..logs.track import Track
 from ..route import AFTER, BEFORE, WAYPOINT_X, WAYPOINT_Y, leg_at, sight, unit
 from .episodes import Episode, whole_drive
 

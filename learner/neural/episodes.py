@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...entities.neural.networks import TOP_SHARE, WIDEST_OFFSET_M
+from ...protocol.angles import wrapped
 from ...protocol.observation import GREEN
-from ..logs.track import Track, wrapped
+from ..logs.track import Track
 from ..road.curves import with_turns
 from ..route import AFTER, BEFORE, Line, line_of, observe_route, route_of, with_route
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
+from ...protocol.angles import wrapped
 from ...protocol.observation import SIGHT_M
-from ..logs.track import Track, wrapped
+from ..logs.track import Track
 from ..route import SMALLEST_TURN, Line, line_of, smoothed
 
 WOBBLE_M = 2.5  # the line is smoothed over this

@@ -97,7 +97,7 @@ def _manifest(folder: Path, subjects: list[Subject], learner: Learner, repeats: 
         "version": 1,
         "inputs": {log.relative_to(folder).as_posix(): source_of(log).sha256 for log in logs},
         "left_out": problems,
-        "settings": learner.settings.model_dump(include={"seed", "islands", "effort", "variant"})
+        "settings": learner.settings.model_dump(include={"seed", "islands", "effort", "variant", "device"})
         | {"repeats": repeats},
         "hierarchy": learner.hierarchy.model_dump(mode="json", exclude_defaults=True),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},

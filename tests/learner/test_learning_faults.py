@@ -83,7 +83,7 @@ def count_breaches(pool, grammar, state, rounds):
 def test_every_operator_keeps_within_the_size_and_so_within_the_depth(track):
     """The rarest has a share of 4% here, so each is applied over 100,000 times."""
     scales = {"otherwise": 1.0, "speed": 10.0, "light_distance": 40.0}
-    grammar = search_on(track, "Red-Light-Driving", [*default_hierarchy().functions, "select"], scales)._grammar
+    grammar = search_on(track, "Red-Light-Driving", [*default_hierarchy().functions, "select"], scales).grammar
     pool, state = np.zeros((8, trees.BUFFER_NODES), trees.NODE), np.array([2], np.uint64)
     for tree in pool:
         trees.random_rule(tree, grammar, state)

@@ -11,29 +11,23 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from ....protocol.angles import wrapped
-from ....protocol.jit import Function, keep_on_disk
+from ....protocol.jit import Function, compiled, in_place, kernel
 
 PREFETCH_AHEAD = 8  # vehicles
-_njit: Any = numba.njit
 _intrinsic: Any = intrinsic
-_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def entry(function: Function) -> Function:
-    """As protocol.jit.kernel."""
-    dispatcher = _njit(nogil=True, **_FLAGS)(function)
-    keep_on_disk(dispatcher, function)
-    return dispatcher
+    """Compile a function that Python calls."""
+    return kernel(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
     """Compile a function into its callers, so that it is not handed a copy of the world."""
-    return _njit(forceinline=True, no_cpython_wrapper=True, **_FLAGS)(function)
+    return compiled(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
 
 
-def seldom(function: Function) -> Function:
-    """As protocol.jit.inner: for what is too rare to be worth compiling into each caller."""
-    return _njit(no_cpython_wrapper=True, **_FLAGS)(function)
+seldom = in_place  # for what is too rare to be worth compiling into each caller
 
 
 @_intrinsic

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ....protocol.angles import wrapped
 from ....protocol.geodesy import Frame
 from ..cleaning.fixes import TOP_SPEED, UNKNOWN_SPEED
 from ..cleaning.motion import SURELY_MOVING
 from ..options import Importing
 from ..samples import Samples
-from ..track import wrapped
 from . import units
 from .header import NotALog
 from .names import ROLES, Heading
