@@ -100,11 +100,12 @@ def test_write_a_federate(follow, tmp_path):
     assert ended.returncode == 0 and "malformed" not in ended.stderr
 
 
-def test_add_a_sensor(follow, cli, tmp_path):
+def test_add_a_sensor(follow, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # as narrow as Windows makes a pipe
     (tmp_path / "drive.mcap").write_text(creeping_starts())
     _, shown, ran = follow("extending")
     assert "Pulling-Away (learned)" in shown and "Time since the vehicle last stood still." in shown
-    assert "Steps decided by evolved code" in ran
+    assert "[m/s²]" in shown and "Steps decided by evolved code" in ran
     assert "unknown sensor 'time_moving'" in cli("show", tmp_path / "agent.json", fails=True).stderr
     script = """if True:
         import pulling_away
