@@ -215,11 +215,11 @@ def test_a_plugin_travels_and_an_edit_of_it_replaces_it_on_the_workers(safsim, s
     shutil.copy(log, tmp_path / "drive.csv")
     shutil.copy(site.key, tmp_path)
     options, agents = ("--plugin", "mine.py", "--effort", 0.03, "--islands", 2, "--overwrite"), []
-    for reading in ("speed", "speed - 20"):
+    for reading in ("speed", "speed - 8"):
         (tmp_path / "mine.py").write_text(
             "from safsim.entities import add_context, sensor\n"
             f"@sensor('m/s')\ndef felt_speed(speed):\n    return {reading}\n"
-            "add_context(name='Slow', needs='speed < 9', evolve={'action': ['felt_speed']})\n"
+            "add_context(name='Under-Way', needs='felt_speed > 1', evolve={'action': ['felt_speed']})\n"
         )
         safsim(*command("safsim learn", site.address)[1:], *options, cwd=tmp_path)
         agents.append((tmp_path / "anna.json").read_text(encoding="utf-8"))
