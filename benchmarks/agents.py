@@ -14,10 +14,10 @@ from safsim.learner import evaluate, learn
 from safsim.learner.report.agent import agent_page
 
 EVOLVED = Path(scenarios.__file__).parent / "bundled" / "stand-in-average.json"
-KILOMETRES = (3, 30)
+KILOMETRES = (3, 15)
 STEP_US = 10.0  # the target, beyond an empty call
 STUDY_EFFORT = 0.2
-STUDY_KILOMETRES = 5
+STUDY_KILOMETRES = 3
 
 
 @functools.cache
@@ -68,9 +68,8 @@ def evaluation() -> Iterator[Row]:
         (seconds, fit), observations = timed(evaluate, agent, log), observations_in(log)
         loop_s = timed(list, map(agent.step, observations))[0]
         yield Row("evaluate", "Python", size, seconds, "s", "agent.step for each row", loop_s)
-        yield Row(
-            "an agent's report", "Python", size, timed(agent_page, "", agent, fit, EVOLVED)[0], "s", "evaluate", seconds
-        )
+        page_s = timed(agent_page, "", agent, fit, EVOLVED)[0]
+        yield Row("an agent's report", "Python", size, page_s, "s", "evaluate", seconds)
 
 
 def study_s(drivers: int) -> float:
@@ -78,19 +77,18 @@ def study_s(drivers: int) -> float:
         (folder := Path(f"study-{drivers}", f"simulated-{seed}")).mkdir(parents=True, exist_ok=True)
         for road_seed, part in enumerate(("training", "validation")):
             city_log(folder / f"{part}.csv", STUDY_KILOMETRES, seed, road_seed)
-    return command(
-        "study", folder.parent, "--out", f"results-{drivers}", "--effort", STUDY_EFFORT, "--overwrite"
-    ).seconds
+    options = "--out", f"results-{drivers}", "--effort", STUDY_EFFORT, "--overwrite"
+    return command("study", folder.parent, *options).seconds
 
 
 def study() -> Iterator[Row]:
     log = city_log("one.csv", STUDY_KILOMETRES)
     learn(log, effort=0.01)  # so that no compiling is timed
     one_s = command("learn", log, "--out", "one.json", "--effort", STUDY_EFFORT).seconds
-    sizes = {drivers: f"{drivers} × {STUDY_KILOMETRES} km, effort {STUDY_EFFORT}" for drivers in (1, 4)}
+    sizes = {drivers: f"{drivers} × {STUDY_KILOMETRES} km, effort {STUDY_EFFORT}" for drivers in (1, 3)}
     yield Row("study", "command", sizes[1], study_s(1), "s", "learn for each driver", one_s)
-    yield (both := two_cores("study", "command", sizes[4], functools.partial(study_s, 4)))
-    yield Row("study", "command", sizes[4], both.ours, "s", "learn for each driver", 4 * one_s)
+    yield (both := two_cores("study", "command", sizes[3], functools.partial(study_s, 3)))
+    yield Row("study", "command", sizes[3], both.ours, "s", "learn for each driver", 3 * one_s)
 
 
 CASES = (agent_step, learning, evaluation, study)

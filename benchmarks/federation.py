@@ -6,6 +6,7 @@ on its ZeroMQ core, with a publication for each entity, as its users write it; a
 
 import time
 from collections.abc import Callable, Iterator
+from multiprocessing.connection import wait
 from multiprocessing.queues import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from harness import SPAWN, Missing, Row, peer
 from safsim.federate import ENTITIES, Federate, Rti
 
 WARM_STEPS = 5
+HELICS_PORT = 23440  # not its usual one, which may be that of a broker that is running here
 HELICS_OPTIONS = "--local_interface=127.0.0.1 --log_level=error"
 
 
@@ -71,7 +73,7 @@ def helics_member(results: SimpleQueue, number: int, federates: int, entities: i
     import helics
 
     settings = helics.helicsCreateFederateInfo()
-    settings.core_type, settings.core_init = "zmq", f"--federates=1 {HELICS_OPTIONS}"
+    settings.core_type, settings.core_init = "zmq", f"--federates=1 --broker_port={HELICS_PORT} {HELICS_OPTIONS}"
     helics.helicsFederateInfoSetTimeProperty(settings, helics.HELICS_PROPERTY_TIME_PERIOD, 1.0)
     helics.helicsFederateInfoSetFlagOption(settings, helics.HELICS_FLAG_UNINTERRUPTIBLE, True)
     federate = helics.helicsCreateValueFederate(f"member-{number}", settings)
@@ -96,7 +98,7 @@ def helics_member(results: SimpleQueue, number: int, federates: int, entities: i
 def helics_broker(results: SimpleQueue, federates: int) -> None:
     import helics
 
-    broker = helics.helicsCreateBroker("zmq", "", f"--federates={federates} {HELICS_OPTIONS}")
+    broker = helics.helicsCreateBroker("zmq", "", f"--federates={federates} --port={HELICS_PORT} {HELICS_OPTIONS}")
     helics.helicsBrokerWaitForDisconnect(broker, -1)
 
 
@@ -106,9 +108,10 @@ def together(jobs: list[tuple[Any, ...]], meanwhile: Callable[[], object] = lamb
     for process in processes:
         process.start()
     meanwhile()
-    for process in processes:
-        process.join()
-        assert process.exitcode == 0
+    while processes := [process for process in processes if process.exitcode != 0]:
+        if failed := [process.exitcode for process in processes if process.exitcode]:
+            raise RuntimeError(f"a federate ended with status {failed[0]}")
+        wait([process.sentinel for process in processes])
     return results.get()
 
 

@@ -10,7 +10,7 @@ from safsim.scenarios import load_scenario
 from safsim.scenarios.importing import osm
 from safsim.scenarios.network import build_network
 
-SIDES = (5, 25)  # junctions
+SIDES = (5, 20)  # junctions
 
 
 def read_network(chart: Path) -> None:

@@ -92,11 +92,6 @@ def isolated(work: Callable[..., Result], *arguments: Any) -> Result:
         return pool.submit(work, *arguments).result()
 
 
-def peak_mb() -> float:
-    """The most memory that this process has held."""
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
-
-
 def best_seconds(*works: Callable[[], object], repeats: int = 5) -> list[float]:
     """Each one's best time, taken in turns so that all meet the same machine."""
     best = [float("inf")] * len(works)
