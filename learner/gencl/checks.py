@@ -69,10 +69,17 @@ def checks_for(doctrine: str | None, manner: Manner, committed: bool = False) ->
     return checks
 
 
-def failures(draft: Draft, checks: Sequence[Episode]) -> list[str]:
-    """What each check that the draft fails was meant to show."""
-    worst = np.abs(score(draft.program(), pack(checks))[1]).max(axis=1) if checks else ()
-    return [check.check for check, residual in zip(checks, worst, strict=False) if residual > FAILING_RESIDUAL]
+class Checks:
+    """Some checks, packed once for all the drafts that take them."""
+
+    def __init__(self, episodes: Sequence[Episode]) -> None:
+        self.episodes = episodes
+        self._lanes = pack(episodes) if episodes else None
+
+    def failed_by(self, draft: Draft) -> list[str]:
+        """What each check that the draft fails was meant to show."""
+        worst = np.abs(score(draft.program(), self._lanes)[1]).max(axis=1) if self._lanes else ()
+        return [check.check for check, most in zip(self.episodes, worst, strict=False) if most > FAILING_RESIDUAL]
 
 
 def stressed(check: Episode, factor: float) -> Episode:

@@ -1,5 +1,6 @@
 """What each stage of GenCL is scored on: which episodes of the logs, and which checks outside them."""
 
+import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ...entities.cxbr.hierarchy import Hierarchy
 from ...entities.programs.rows import LANES
 from ..closed_loop.episodes import Episode, Lanes, pack
 from ..closed_loop.rollout import score
-from .checks import checks_for, failures, manner_in, stressed
+from .checks import Checks, checks_for, manner_in, stressed
 from .draft import Draft
 from .plan import Plan, Stage
 from .segmentation import Segments
@@ -31,13 +32,14 @@ OTHER_CHOICE = 6.0  # with more, agent and driver chose differently
 class Lesson(NamedTuple):
     draft: Draft  # the agent as the stage sees it
     lanes: Lanes
-    checks: list[Episode]  # that the winner must pass
+    checks: Checks  # that the winner must pass
 
 
 class Lessons:
     def __init__(self, hierarchy: Hierarchy, segments: Segments, plan: Plan) -> None:
         self._hierarchy, self._segments, self._plan = hierarchy, segments, plan
         self._manner = manner_in(segments)
+        self.checks = functools.cache(self._checks)
 
     def lesson(self, draft: Draft, stage: Stage, random: np.random.Generator, stress: float = 1) -> Lesson | None:
         """None if the context applies only for moments too short to make an episode."""
@@ -57,11 +59,12 @@ class Lessons:
             draft = draft.changed(context.name, enter=1.0, leave=0.0)
         if stage.work == "refine":
             episodes = _with_same_choices(draft, episodes)
-        checks = [] if stage.shortening > 1 else self.checks(context.name, committed=True)
+        to_pass = self.checks(context.name, committed=stage.shortening == 1)
+        checks = to_pass.episodes if stage.shortening == 1 else []
         # As many for each context, however much of the logs it has.
         chosen = random.permutation(len(episodes))[: max(LANES - len(checks), LANES // 2)]
         lanes = pack([*(stressed(check, stress) for check in checks), *(episodes[at] for at in chosen)])
-        return Lesson(draft, lanes._replace(discount=DISCOUNT), checks or self.checks(context.name))
+        return Lesson(draft, lanes._replace(discount=DISCOUNT), to_pass)
 
     def choices(self, draft: Draft, context: str, random: np.random.Generator, covers: int = 1) -> Lesson | None:
         """The moments at which the driver could have engaged a context."""
@@ -76,21 +79,18 @@ class Lessons:
         covers = min(-(-COVERS_STEPS // segments.observations.shape[1]), MOST_COVERS)
         logged = _with_same_choices(draft, [one for _ in range(covers) for one in segments.all_episodes(steps, random)])
         # The checks are repeated, so that they count about as much here as they did in evolution.
-        checks = [stressed(check, stress) for check in self.checks()] * -(-len(logged) // (2 * LANES))
+        checks = [stressed(check, stress) for check in self.checks().episodes] * -(-len(logged) // (2 * LANES))
         return pack([*logged, *checks])._replace(discount=TUNE_DISCOUNT)
 
-    def checks(self, name: str | None = None, committed: bool = False) -> list[Episode]:
+    def _checks(self, name: str | None = None, committed: bool = False) -> Checks:
         """Those of the layers in one context, or of all."""
         inside = walk((self._hierarchy.find(name),) if name else self._hierarchy.contexts)
         layers = [context for context in inside if context in self._plan.layers]
-        return [
-            check
-            for each in layers
-            for check in checks_for(each.doctrine, self._manner, committed and each.name == name)
-        ]
+        of_each = [checks_for(each.doctrine, self._manner, committed and each.name == name) for each in layers]
+        return Checks([check for checks in of_each for check in checks])
 
-    def failures(self, draft: Draft, checks: list[Episode]) -> list[str]:
-        return failures(draft.without(self._plan.unchecked), checks)
+    def failures(self, draft: Draft, checks: Checks) -> list[str]:
+        return checks.failed_by(draft.without(self._plan.unchecked))
 
 
 def _with_same_choices(draft: Draft, episodes: list[Episode]) -> list[Episode]:

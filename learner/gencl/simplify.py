@@ -79,8 +79,8 @@ def _factored(terms: Sum) -> tuple[Expression, float]:
 
 def _written(terms: Sum) -> Expression:
     """The sum with its positive terms first, and with a common factor taken out if that is shorter."""
-    plain = _chain(terms)
-    for factor in terms.values():
+    plain, sizes = _chain(terms), [abs(factor) for factor in terms.values()]
+    for factor in [factor for factor in terms.values() if sizes.count(abs(factor)) > 1]:
         rest = _chain({term: own / factor for term, own in terms.items()})
         plain = min(plain, ("multiply", float(np.float32(factor)), rest), key=size_of)
     return plain

@@ -76,7 +76,7 @@ class Assessor:
     def __call__(self, trials: Trials, losses: np.ndarray) -> None:
         """Fill in the trials' tuned constants and rollouts, and their losses."""
         constants = int(trials.constants.max()) if self._iterations else 0
-        if constants > self._bench.equations.shape[-1]:
+        if constants > self._bench.equations.shape[3]:
             self._bench = self._new_bench(constants)
         sent, sent_losses = Trials(*map(self._sent, trials)), self._sent(losses)
         launch = assessing_kernel(tuple(OPERATIONS.values()))[self._children, LANES, self._stream]

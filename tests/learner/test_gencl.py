@@ -12,7 +12,7 @@ from safsim.learner.closed_loop.course import drives_from
 from safsim.learner.closed_loop.episodes import pack
 from safsim.learner.closed_loop.rollout import score
 from safsim.learner.gencl import trees
-from safsim.learner.gencl.checks import Manner, checks_for, failures
+from safsim.learner.gencl.checks import Checks, Manner, checks_for
 from safsim.learner.gencl.draft import Draft
 from safsim.learner.gencl.island import Search, fitness
 from safsim.learner.gencl.rule_search import Island, RuleSearch
@@ -80,7 +80,8 @@ def test_a_rule_spliced_into_the_kernel_scores_as_it_does_in_a_whole_agent(red_l
 def test_doctrine_passes_the_checks_and_bad_extrapolation_does_not():
     def failed(context, doctrine, action=None):
         draft = DOCTRINE if action is None else DOCTRINE.changed(context, action=action)
-        return failures(draft, checks_for(doctrine, Manner(limit_share=1, turn_speed=6, rest_gap=2, time_gap=1.3)))
+        manner = Manner(limit_share=1, turn_speed=6, rest_gap=2, time_gap=1.3)
+        return Checks(checks_for(doctrine, manner)).failed_by(draft)
 
     contexts = {context.name: context.doctrine for context in walk(default_hierarchy().contexts) if context.doctrine}
     assert [name for pair in contexts.items() for name in failed(*pair)] == []
