@@ -55,7 +55,7 @@ class Origin(Model):
     notes: tuple[str, ...] = ()
 
 
-# Every speed model has `context_names` and a `listing()` that defines commanded_acceleration, context and evolved.
+# Every speed model has `context_base()`, `context_names`, and a `listing()` of all actions but the yaw rate.
 SpeedModel = Annotated[ContextBase | IdmSpeed | NeuralSpeed, Field(discriminator="kind")]
 # Every steering model has a `yaw_rate()` expression.
 SteeringModel = Annotated[DoctrineSteering | NeuralSteering, Field(discriminator="kind")]

@@ -30,10 +30,6 @@ def describe(file: AgentFile) -> str:
     return "\n".join(map(_wrapped, lines))
 
 
-def base_of(file: AgentFile) -> ContextBase:
-    return file.speed if isinstance(file.speed, ContextBase) else file.speed.context_base()
-
-
 def _wrapped(line: str) -> str:
     line = printable(line)
     indent = " " * (len(line) - len(line.lstrip()) + 4)
@@ -55,7 +51,7 @@ def _speed(file: AgentFile) -> Iterator[str]:
         yield "Doctrine drives in every context, with these parameters (metres and seconds):"
         yield from (f"  {name} = {value:.4g}" for name, value in file.speed if name != "kind")
         return
-    base = base_of(file)
+    base = file.speed.context_base()
     yield f"Mission: {base.mission}. Every {STEP_S:g} s, the last engaged context of a level sets the acceleration."
     stock = default_hierarchy().filled(file.speed.doctrine if isinstance(file.speed, NeuralSpeed) else Doctrine())
     for context in base.contexts:

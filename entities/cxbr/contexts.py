@@ -122,6 +122,9 @@ class ContextBase(Model):
         check_frames(self.contexts)
         return self
 
+    def context_base(self) -> Self:
+        return self
+
     @property
     def context_names(self) -> tuple[str, ...]:
         return tuple(context.name for context in walk(self.contexts))

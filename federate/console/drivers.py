@@ -8,7 +8,6 @@ import numpy as np
 
 from ...entities.agent_file import AgentFile, IdmSpeed
 from ...entities.cxbr.contexts import walk
-from ...entities.describe import base_of
 from ...entities.programs.expression import text_of
 from ...protocol.dis.ids import is_outside
 from ...protocol.documents import from_json
@@ -101,6 +100,6 @@ def entry_for(file: AgentFile) -> dict[str, Any]:
             "until": None if context.leave == 0 else text_of(context.leave),
             "acceleration": text_of(context.action),
         }
-        for context in walk(base_of(file).contexts)
+        for context in walk(file.speed.context_base().contexts)
     ]
     return {"name": file.name, "contexts": contexts}

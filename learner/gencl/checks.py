@@ -14,6 +14,7 @@ from ..closed_loop import episodes as target
 from ..closed_loop.course import NEVER, Course
 from ..closed_loop.episodes import COMPARE_EVERY, Episode, following, pack
 from ..closed_loop.rollout import score
+from ..fidelity import KMH
 from .draft import Draft
 from .segmentation import EPISODE_STEPS, Segments
 
@@ -116,7 +117,7 @@ def _road(limit: float) -> Course:
 
 
 def _kmh(speed: float) -> str:
-    return f"{speed * 3.6:.0f} km/h"
+    return f"{speed * KMH:.0f} km/h"
 
 
 def _cruising(manner: Manner, times: np.ndarray) -> Iterator[Episode]:
