@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from ...entities.traffic.vehicles import Vehicles
 from ...protocol.classes import COLLISIONS, ENTITIES, OBSERVATIONS
@@ -33,8 +32,6 @@ class Simulator(Federate, ABC, Generic[Driven]):
     def prepare(self) -> None:
         scenario = self._scenario = Scenario.from_json(self.scenario, self.address)
         if not self.compiles_first:
-            numba_context: Any = cpu_target.target_context
-            numba_context.refresh()  # numba's own start-up is most of a warm build, and need not wait
             self.wait_for(COMPILED)
         self.vehicles = self.build(scenario)
         self.reach(COMPILED)

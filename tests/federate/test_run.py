@@ -155,9 +155,10 @@ def test_an_agent_is_injected_from_the_shell(cli, federation, tmp_path):
     saf = Saf(federation.open(scenario=scenario, expect=["saf"]))
     running = federation.start(saf)
     done = cli("inject", "anna.json", "--join", federation.address, "--near", 100, 0, cwd=tmp_path)
+    (entity,) = re.findall(r"Injected anna\.json as entity (\d+)", done.stdout)
+    until(lambda: int(entity) in saf.vehicles.states["id"], 60)  # it enters a few steps after the answer
     federation.rti.stop()
     running.result(60)
-    (entity,) = re.findall(r"Injected anna\.json as entity (\d+)", done.stdout)
     assert int(entity) in saf.vehicles.states["id"] and len(saf.vehicles.states) == 3
 
 
