@@ -41,7 +41,7 @@ def load_scenario(
     else:
         written = from_toml(Scenario, read_text(path, MAX_FILE_BYTES), source)
 
-    table = {"name": path.stem} | written.model_dump(exclude_unset=True) | {"source": source}
+    table: dict[str, Any] = {"name": path.stem} | written.model_dump(exclude_unset=True) | {"source": source}
     table |= {key: value for key, value in (("duration", duration), ("seed", seed)) if value is not None}
     table |= _read_map_files(written, path.parent)
     if is_map and vehicles is None:
