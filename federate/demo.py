@@ -23,7 +23,7 @@ from .launcher import Injection, Summary, run_exercise
 from .logs import log
 from .roles.rehearsal import compiling_the_learner
 
-EFFORT, ISLANDS = 0.4, 4  # a fifth of a full search, to keep the demo under a minute
+ISLANDS = 4  # half of a full search
 TRAFFIC_VEHICLES = 150
 TRAFFIC_S = 300
 INJECTED_AT_STEP = 100
@@ -60,7 +60,7 @@ def run_demo(folder: Path, overwrite: bool, show: Callable[[float, str], None], 
     with compiling_the_learner():
         exercise(load_scenario("training-drive"), files.recording, "recording")
     log.info("2/3 evolving an agent from that recording")
-    agent = learn(files.recording, effort=EFFORT, islands=ISLANDS, observer=observer)
+    agent = learn(files.recording, islands=ISLANDS, observer=observer)
     agent.save(files.agent, overwrite)
     log.info("3/3 injecting the agent into city traffic")
     city = load_scenario("city", vehicles=TRAFFIC_VEHICLES, duration=TRAFFIC_S)
@@ -96,7 +96,7 @@ def _describe_learning(page: Page, agent: Agent, fit: Evaluation, files: DemoFil
         drawing.legend()
     page.figure(drawing.svg, "The training drive.")
     page.heading("The evolved code")
-    page.paragraph(f"This is {files.agent.name}, from a short search (--effort {EFFORT} --islands {ISLANDS}).")
+    page.paragraph(f"This is {files.agent.name}, from a short search (--islands {ISLANDS}).")
     page.code(describe(agent.file))
 
 

@@ -118,4 +118,4 @@ def training_log(made_once, cli, training_recording):
 @pytest.fixture(scope="session")
 def learned_path(made_once, cli, training_recording):
     """An agent from a short search on that drive."""
-    return made_once("agent.json", lambda path: cli("learn", training_recording, "--out", path, "--effort", 0.25))
+    return made_once("agent.json", lambda path: cli("learn", training_recording, "--out", path, "--effort", 0.4))

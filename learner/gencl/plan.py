@@ -26,13 +26,13 @@ class _Budget(NamedTuple):
 # By a context's doctrine. A 15 km log holds about a hundred independent situations, so a term of four nodes has to
 # explain about 5% more. Of choices it holds far fewer, and one more node can explain any of them away.
 _ACTIONS = {
-    "cruise": _Budget(2000, 0.012),
-    "turn": _Budget(7000, 0.012),
-    "stop": _Budget(7000, 0.012),
+    "cruise": _Budget(900, 0.012),
+    "turn": _Budget(3150, 0.012),
+    "stop": _Budget(3150, 0.012),
     "follow": _Budget(12000, 0.018),
-    None: _Budget(3000, 0.012),
+    None: _Budget(1350, 0.012),
 }
-_SWITCH = _Budget(1200, 0.08)
+_SWITCH = _Budget(540, 0.08)
 
 
 @dataclass(frozen=True)

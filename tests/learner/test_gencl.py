@@ -20,7 +20,7 @@ from safsim.learner.gencl.segmentation import Segments
 from safsim.learner.logs.tidy import write_tidy
 from safsim.protocol.errors import InputError
 
-QUICK = {"effort": 0.12, "islands": 3}
+QUICK = {"effort": 0.25, "islands": 3}
 DOCTRINE = Draft(doctrine_agent().file.speed.context_base(), Habits())
 
 

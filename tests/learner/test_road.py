@@ -128,7 +128,7 @@ def test_a_phones_log_learns_an_agent_that_beats_doctrine_and_drives_its_saved_r
     columns = commute(noise_m=1)
     columns["speed"] *= 3.6
     written(log, {"Time" if name == "t" else name: values for name, values in columns.items()})
-    said = cli("learn", log, "--out", agent, "--effort", 0.1).stderr
+    said = cli("learn", log, "--out", agent, "--effort", 0.2).stderr
     assert "speed in km/h" in said
     assert "limits: 2, stops: 2, curves: 1" in said
     figures = json.loads(cli("evaluate", agent, log, "--json").stdout)

@@ -85,7 +85,7 @@ def test_a_study_reads_a_stations_recordings_as_they_are_and_leaves_no_context_o
     record(folder / "renamed.mcap", "A", "validation", "average", share=0.9)
     record(folder / "b-training-001.mcap", "B", "training", "careful")
     shutil.copy(__file__, folder / "broken.mcap")
-    cli("study", folder, "--out", out, "--effort", 0.1)
+    cli("study", folder, "--out", out, "--effort", 0.2)
 
     manifest = json.loads((out / "manifest.json").read_text())
     assert set(manifest["inputs"]) == {"a-training-002.mcap", "renamed.mcap"}
