@@ -53,7 +53,7 @@ class Participant(Hooks):
 
     @property
     def members(self) -> list[Member]:
-        return list(self._connection.session.members.values())
+        return list(self._connection.members.values())
 
     def resign(self) -> None:
         """Leave the exercise after the present step. Any thread may call this."""

@@ -33,8 +33,10 @@ class Seat:
         return marks
 
     def vitals(self, step: int) -> Vitals:
-        """The step that has begun is not yet late."""
-        late_steps = 0 if self.first_step is None else max(step - max(self.finished + 1, self.first_step), 0)
+        """The step that has begun is not yet late, and nor are those of a stretch."""
+        late_steps = 0
+        if self.first_step is not None and not self.has_grant:
+            late_steps = max(step - max(self.finished + 1, self.first_step), 0)
         told = self.report.model_dump(include={"entities", "faults", "notes"}) if self.report else {}
         return Vitals(name=self.member.name, ready=self.member.ready, lag_s=late_steps * STEP_S, **told)
 

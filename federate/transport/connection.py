@@ -9,7 +9,7 @@ import zmq
 from ...protocol import messages
 from ...protocol.classes import BUILT_IN, ENTITIES, OBSERVATIONS, ObjectClass, RecordClass
 from ...protocol.errors import SafsimError
-from ...protocol.messages import RECORDS_LIMIT_BYTES, Profile
+from ...protocol.messages import RECORDS_LIMIT_BYTES, Member, Profile
 from ...protocol.observation import STEP_S
 from ..logs import Faults
 from .custody import Custody
@@ -70,6 +70,11 @@ class Connection:
         if ENTITIES in classes:
             self.reflections[ENTITIES] = self.entities
         self.custody = Custody(self.session, self.entities)
+
+    @property
+    def members(self) -> dict[int, Member]:
+        """In a late step, those whom the others had in it."""
+        return self._roster if self._is_late else self.session.members
 
     @property
     def is_halted(self) -> bool:
@@ -137,7 +142,7 @@ class Connection:
 
     def collect(self) -> list[Delivery]:
         """What has come for the step that is due: in lockstep, exactly what was sent in the step before."""
-        members = self._roster if self._is_late else self.session.members  # waiting below may bring a later roster
+        members = self.members  # waiting below may bring a later roster
         self.outbox.follow(members)
         grant, self.session.grant = self.session.grant, None
         if grant:
@@ -167,6 +172,7 @@ class Connection:
 
     def cut_stretch(self) -> None:
         """In place of `advance`, or before it: this federate runs no further step."""
+        self._is_late = False
         if self._stretch:
             self._stretch.cut()
             self._stretch.end_step()

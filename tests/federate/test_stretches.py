@@ -9,7 +9,7 @@ from safsim.federate import ObjectClass
 from safsim.federate.rti import clocks
 from safsim.federate.transport import stretch
 from safsim.federate.transport.outbox import Outbox
-from safsim.protocol.messages import Create, Stop
+from safsim.protocol.messages import Create, Status, Stop
 
 CLOCK = ObjectClass("clock", [("step", "i8")])
 PAUSE_S = 0.3  # longer than a member waits for its peers
@@ -61,6 +61,18 @@ def test_commands_take_effect_in_their_exact_steps(federation, others):
     assert a.seen == in_step(len(others), 333)
 
 
+def test_nobody_lags_within_a_stretch(federation):
+    federation.open(lockstep=True, last_step=120, expect=["a", "b"])
+    lags = []
+
+    def note(self, answer):
+        lags.extend(each.lag_s for each in answer.health.federates)
+
+    a = ticker(federation, "a", lambda self: self.now == 100 and self.send(Status()), acknowledged=note)
+    federation.run(a, ticker(federation, "b"))
+    assert lags == [0, 0]
+
+
 def test_a_member_that_pauses_or_resigns_is_seen_in_its_exact_steps(federation):
     federation.open(lockstep=True, last_step=200, expect=["a", "b"])
 
@@ -76,9 +88,9 @@ def test_a_member_that_pauses_or_resigns_is_seen_in_its_exact_steps(federation):
 
 
 def test_a_member_that_left_a_stretch_before_the_others_learns_nothing_early(federation, monkeypatch):
-    """c tells a at once that step 99 is finished, and b too late. a runs step 100, and so passes a point."""
+    """c tells a at once that step 99 is finished, and b too late. In step 100, a passes a point and resigns."""
     federation.open(lockstep=True, last_step=120, expect=["a", "b", "c"])
-    passed, waited, finish = {}, set(), Outbox.finish
+    passed, waited, rosters, finish = {}, set(), {}, Outbox.finish
 
     def finish_unevenly(outbox, step, peers, cut):
         if step == 99 and outbox is c._connection.outbox:
@@ -90,10 +102,19 @@ def test_a_member_that_left_a_stretch_before_the_others_learns_nothing_early(fed
     def note(self, label):
         passed[self.name] = self.now
 
+    def leave(self):
+        if self.now == 100:
+            self.reach("p")
+            self.resign()
+
+    def count(self):
+        rosters[self.now] = len(self.members)
+
     monkeypatch.setattr(Outbox, "finish", finish_unevenly)
-    a = ticker(federation, "a", lambda self: self.now == 100 and self.reach("p"), sync_points=["p"], synchronised=note)
-    b = ticker(federation, "b", synchronised=note, idle=lambda self: waited.add(self.now))
+    a = ticker(federation, "a", leave, sync_points=["p"])
+    b = ticker(federation, "b", count, synchronised=note, idle=lambda self: waited.add(self.now))
     c = ticker(federation, "c", synchronised=note)
     outcome = federation.run(a, b, c)
-    assert a.seen == b.seen == c.seen == in_step(2, 120)
-    assert 99 in waited and (passed, outcome.faults) == ({"a": 101, "b": 101, "c": 101}, {})
+    assert b.seen == c.seen == in_step(2, 100) + in_step(1, 120)[101:]
+    assert 99 in waited and (passed, outcome.faults) == ({"b": 101, "c": 101}, {})
+    assert (rosters[100], rosters[101]) == (3, 2)
