@@ -105,7 +105,8 @@ class Roster:
 
     def _scatter(self, groups: list[Group]) -> None:
         free = np.flatnonzero(self._is_clear(self.operators))
-        most = int(len(free) * (MOST_FULL_WITH_JUNCTIONS if len(self.network.conflicts) else 1.0))
+        has_crossings = np.isfinite(self.network.conflicts["clear_for_cars"]).any()  # in a bend, cars pass each other
+        most = int(len(free) * (MOST_FULL_WITH_JUNCTIONS if has_crossings else 1.0))
         counts = [group.line.count for group in groups]
         wanted = sum(counts)
         if wanted > most:

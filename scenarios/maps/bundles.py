@@ -60,8 +60,8 @@ def connect(starts: np.ndarray, ends: np.ndarray) -> Bundle:
     u = 1 - t
     place = u**3 * start + 3 * u * u * t * first + 3 * u * t * t * second + t**3 * end
     heading = np.angle(u * u * (first - start) + 2 * u * t * (second - first) + t * t * (end - second))
-    turns = np.cumsum(np.rint(np.diff(heading, prepend=0.0) / math.tau))
-    heading -= math.tau * (turns - turns[np.arange(len(owner)) - number])
     points = np.column_stack([place.real, place.imag, u * starts[owner, Z] + t * ends[owner, Z], heading])
     points[is_straight[owner]] = np.stack([starts, ends], axis=1)[is_straight].reshape(-1, 4)
+    turns = np.cumsum(np.rint(np.diff(points[:, HEADING], prepend=0.0) / math.tau))  # due west is both pi and -pi
+    points[:, HEADING] -= math.tau * (turns - turns[np.arange(len(owner)) - number])
     return Bundle(points, counts)

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from . import curves
 from .curves import HEADING
 from .graph import Body
-from .layout import Layout, Movement, Strip
+from .layout import Layout, MapError, Movement, Strip
 from .sweeps import SAMPLE_M, SIDE_MARGIN_M, boxes_along, half_width_in, sweeps_of, touching
 
 MOST_TRIMMED_M = 30.0
@@ -31,6 +31,9 @@ def shape(layout: Layout, body: Body) -> None:
         if not _trim_lanes(layout, body):
             break
         _absorb_short_roads(layout, shortest)
+    if not layout.lanes:
+        cause = f"vehicles of {body.length:g} m have no room to wait between its junctions and tight bends"
+        raise MapError("map", f"{cause}; make it larger")
 
 
 def _enclose_tight_bends(layout: Layout, body: Body) -> None:

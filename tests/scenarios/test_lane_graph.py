@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from safsim.protocol.errors import InputError
 from safsim.scenarios import Scenario, load_scenario
+from safsim.scenarios.maps.bundles import connect
+from safsim.scenarios.maps.curves import HEADING
 from safsim.scenarios.network import build_network
 
 
@@ -100,3 +102,15 @@ def test_junctions_too_close_to_wait_between_become_one():
 def test_a_map_that_cannot_be_driven_is_refused_with_the_cause(chart, message):
     with pytest.raises(InputError, match=re.escape(message)):
         network(**chart)
+
+
+def test_a_way_that_runs_straight_on_due_west_does_not_turn():
+    (way,) = connect(np.array([[10, 0, 0, math.pi]]), np.array([[0, 0, 0, -math.pi]])).curves()
+    assert way[:, HEADING] == pytest.approx([math.pi, math.pi])
+
+
+def test_a_loop_with_no_room_for_its_vehicles_is_refused():
+    ring = [[15 * math.cos(turn), 15 * math.sin(turn)] for turn in np.linspace(0, math.tau, 24, endpoint=False)]
+    keys = {"map": {"roads": [{"points": [*ring, ring[0]]}]}, "vehicle_types": {"bus": {"length": 12, "width": 2.5}}}
+    with pytest.raises(InputError, match="vehicles of 12 m have no room to wait"):
+        build_network(Scenario.model_validate(keys))

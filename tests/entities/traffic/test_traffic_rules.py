@@ -173,3 +173,10 @@ def test_long_vehicles_take_turns_in_a_bend_that_they_overhang(run, lanes, one_w
     counters = run(map={"roads": [road]}, vehicle_types={"coach": coach}, populations=buses).drive(400).counters
     assert (counters.collisions, counters.off_road, counters.stuck, counters.deadlocks_broken) == (0, 0, 0, 0)
     assert counters.left > 12
+
+
+def test_a_circuit_whose_only_junctions_are_bends_may_be_filled(run):
+    circuit = {"roads": [{"points": [[0, 0], [200, 0], [200, 200], [0, 200], [0, 0]]}]}
+    bus, traffic = {"length": 12, "width": 2.5}, [{"count": 80}, {"count": 4, "vehicle": "bus"}]
+    counters = run(map=circuit, vehicle_types={"bus": bus}, populations=traffic).drive(120).counters
+    assert (counters.collisions, counters.stuck, counters.deadlocks_broken) == (0, 0, 0)
