@@ -17,6 +17,7 @@ LEFT_RUNNING = "# leave it running"
 
 _BRIEF = ["--duration", "1", "--no-browser"]
 _SHORTENING = {"run": [*_BRIEF, "--lockstep"], "station": _BRIEF, "learn": ["--effort", "0.02", "--islands", "2"]}
+_WITH_A_PLUGIN = _SHORTENING | {"learn": ["--effort", "0.3"]}  # enough to find a use for its sensor
 
 
 class Block(NamedTuple):
@@ -51,4 +52,4 @@ def guide_of(page):
         if LEFT_RUNNING in line:
             yield [*words, "--no-browser"], True
         else:
-            yield [*words, *_SHORTENING.get(words[1], ())], False
+            yield [*words, *(_WITH_A_PLUGIN if "--plugin" in words else _SHORTENING).get(words[1], ())], False
