@@ -16,6 +16,7 @@ from ...entities.programs.registry import Operation
 from ...protocol.jit import once_for_all_literals
 
 cuda: Any = numba.cuda  # it has no stubs
+_SIMULATED: bool = numba.config.ENABLE_CUDASIM  # pyright: ignore[reportAttributeAccessIssue, reportPrivateImportUsage]
 
 # numba-cuda has these functions of one number under Python's names, and not under numpy's.
 _NUMPY = ModuleType("numpy")
@@ -80,7 +81,7 @@ class Port:
             # A GPU's function may return a view only if it is inlined.
             inline = "always" if source in (_rows_from, _rows_at, _on_stack, _as_tables) else "never"
             ported = cuda.jit(self.rebound(source), device=True, inline=inline)
-            self._ported[function] = ported if numba.config.ENABLE_CUDASIM else once_for_all_literals(ported)
+            self._ported[function] = ported if _SIMULATED else once_for_all_literals(ported)
         return self._ported[function]
 
     def rebound(self, function: Callable[..., Any]) -> Callable[..., Any]:
