@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -50,7 +51,7 @@ class Observer:
     """Hears how learning goes. This one stays silent."""
 
     def note(self, text: str) -> None:
-        """A warning about the logs or the agent, which its file keeps too, or about a wait for workers."""
+        """A warning about the agent, which its file keeps too, or about reading a log, or about a wait for workers."""
 
     def progress(self, share_done: float, doing: str) -> None:
         """Called before each stage."""
@@ -85,6 +86,7 @@ def learn(
     if not paths:
         raise InputError("logs", "give at least one")
     chosen, observer = validate(Settings, settings, "settings"), observer or Observer()
+    importing = replace(importing, warn=observer.note) if importing.warn is AS_WRITTEN.warn else importing
     material = Material.of(only_driver(tracks_by_driver(paths, driver, importing), paths), paths)
     with open_workers(threads, cluster, cluster_key, observer.note) as workers:
         return Learner(chosen, hierarchy, workers, observer).learn(material, Path(checkpoint) if checkpoint else None)

@@ -32,8 +32,11 @@ def import_table(table: Table, unnamed_driver: str, importing: Importing) -> lis
     t, unit = samples["t"], reading.used["t"].unit
     if t.min() > ELAPSED_S or (unit and unit.name in ("clock time", "hhmmss", "days")):
         samples.columns["t"] = (t - t.min()).round(6)
-    for line in _account(reading, rows, remarks):
+    warnings = remarks + _losses(samples)
+    for line in _account(reading, rows, warnings):
         importing.tell(line)
+    if warnings:
+        importing.warn(f"{table.path}: {' '.join(warnings)}")
     return _tracks(samples, unnamed_driver, table.path.stem, origin)
 
 
@@ -91,7 +94,13 @@ def _tracks(samples: Samples, unnamed_driver: str, unnamed_run: str, origin: tup
     return tracks
 
 
-def _account(reading: Reading, rows: int, remarks: list[str]) -> list[str]:
+def _losses(samples: Samples) -> list[str]:
+    dropped = "; ".join(f"{cause}: {count:,}" for cause, count in samples.faults.items() if count)
+    split = f"Split at {counted(samples.dropouts, 'dropout')}; no driving is invented across one."
+    return [split] * bool(samples.dropouts) + [f"Dropped {dropped}."] * bool(dropped)
+
+
+def _account(reading: Reading, rows: int, warnings: list[str]) -> list[str]:
     samples, speed = reading.samples, reading.samples["speed"]
     seconds = np.diff(samples.clock)
     within = seconds < SAME_DRIVE_S
@@ -104,14 +113,12 @@ def _account(reading: Reading, rows: int, remarks: list[str]) -> list[str]:
         + (f" in {heading.unit.name}" if heading.unit else "")
         for role, heading in reading.used.items()
     ] + ["speed from the positions"] * ("speed" not in reading.used)
-    dropped = [f"{cause}: {count:,}" for cause, count in samples.faults.items() if count]
-    split = f"Split at {counted(samples.dropouts, 'dropout')}; no driving is invented across one."
     rate = f"{rows:,} rows at {1 / np.median(seconds[within]):.3g} Hz"
     driven = f"{metres / 1000:,.2f} km in {seconds[within].sum():,.0f} s, in {counted(drives, 'drive')}"
     by = f" by {drivers:,} drivers" if drivers > 1 else ""
     return [
         f"{reading.table.path}: {reading.table.kind}, {rate}: {driven}{by}",
         f"  Columns: {', '.join(columns)}.",
-        *(f"  {remark}" for remark in remarks + [split] * bool(samples.dropouts)),
-        f"  Dropped {'; '.join(dropped) or 'nothing'}.",
+        *(f"  {warning}" for warning in warnings),
+        *["  Dropped nothing."] * (not any(samples.faults.values())),
     ]

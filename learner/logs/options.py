@@ -14,6 +14,7 @@ class Importing:
     keep_slow: bool = False  # keep what looks like walking or parking
     map: str | Path | None = None  # a map or a scenario, to take signals and limits from
     tell: Callable[[str], None] = lambda line: None  # hears what was understood and what was dropped
+    warn: Callable[[str], None] = lambda line: None  # hears only what was dropped, split or doubted
 
 
 AS_WRITTEN = Importing()

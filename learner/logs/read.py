@@ -69,7 +69,8 @@ def _read_folder(folder: Path, unnamed_driver: str, everyone: bool, importing: I
         except NotALog as reason:
             if not tracks and file == files[-1]:
                 raise
-            importing.tell(f"Passed over {reason}")
+            for hear in (importing.tell, importing.warn):
+                hear(f"Passed over {reason}")
             continue
         if any((track.driver, track.run) in taken for track in own):
             own = [replace(track, run=f"{stem}/{track.run}") for track in own]

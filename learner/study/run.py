@@ -10,6 +10,7 @@ from ...entities.agent import Agent
 from ...protocol.errors import InputError
 from ...protocol.files import check_output, file_stems, write_whole
 from ..learning import Learner, Material, source_of
+from ..logs.options import Importing
 from ..logs.tidy import write_table
 from ..neural import why_no_steering
 from .agents import CHECKPOINT, Order, learn_all
@@ -55,7 +56,7 @@ def _read(folder: Path, out: Path, learner: Learner) -> tuple[list[Subject], lis
         try:
             if driver.name in [subject.name for subject in subjects]:
                 raise InputError(driver.place, f"another driver is also called {driver.name}; rename this folder")
-            subject = read_subject(driver)
+            subject = read_subject(driver, Importing(warn=learner.observer.note))
             learner.gencl_for(subject.training, ", ".join(map(str, subject.logs["training"])))
             subjects.append(subject)
         except InputError as error:

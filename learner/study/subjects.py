@@ -9,6 +9,7 @@ from ...entities.agent import Agent
 from ...protocol.errors import InputError
 from ..closed_loop.course import Drive
 from ..evaluation import drives_of
+from ..logs.options import Importing
 from ..logs.read import LOG_SUFFIXES, only_driver, tracks_by_driver
 from ..logs.track import Track
 from .recordings import Attempt, attempt_in, those_that_count
@@ -69,11 +70,13 @@ def find_drivers(folder: Path, out: Path) -> tuple[list[Sources], list[str]]:
     return sorted(drivers, key=lambda driver: driver.name), problems
 
 
-def read_subject(sources: Sources) -> Subject:
+def read_subject(sources: Sources, importing: Importing) -> Subject:
     name, place, logs, operator = sources
     for part in [part for part in PARTS if not logs[part]]:
         raise InputError(place, f"has no {part} drive by {name}" if operator else f"has no log named {part}*")
-    training, validation = (only_driver(tracks_by_driver(logs[part], operator), logs[part]) for part in PARTS)
+    training, validation = (
+        only_driver(tracks_by_driver(logs[part], operator, importing), logs[part]) for part in PARTS
+    )
     return Subject(
         name, logs, training, drives_of(training, logs["training"][0]), drives_of(validation, logs["validation"][0])
     )

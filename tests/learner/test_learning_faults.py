@@ -27,6 +27,7 @@ from safsim.learner.gencl.rule_search import Island, RuleSearch
 from safsim.learner.learning import Learner, Material, Settings
 from safsim.learner.logs.read import tracks_by_driver
 from safsim.learner.logs.tidy import write_tidy
+from safsim.learner.study.run import run_study
 from safsim.learner.workers import Threads
 from safsim.protocol.errors import InputError
 
@@ -267,3 +268,32 @@ def test_every_evolved_agent_leaves_a_standstill_within_5_s_of_green(evolved, li
         for _ in range(50):
             speed = max(speed + 0.1 * agent.step(seen | {"speed": speed, "light_state": "green"}).acceleration, 0)
         assert speed > 1, number
+
+
+class HearsTheImport(Observer):
+    """Keeps the notes that name a file, and stops before any learning."""
+
+    def __init__(self):
+        self.notes = []
+
+    def note(self, text):
+        self.notes += [text] * (".csv" in text)
+
+    def progress(self, share_done, doing):
+        raise StopIteration
+
+
+@pytest.mark.parametrize("through", ["learn", "study"])
+def test_the_observer_hears_what_the_import_split_and_dropped(log, tmp_path, through):
+    lines = log.read_text().splitlines(keepends=True)
+    (folder := tmp_path / "drivers" / "A").mkdir(parents=True)
+    (folder / "training.csv").write_text("".join(lines[:100] + lines[99:400] + lines[600:]))
+    (folder / "validation.csv").write_text("".join(lines))
+    observer = HearsTheImport()
+    with pytest.raises(StopIteration):
+        if through == "learn":
+            learn(folder / "training.csv", observer=observer, threads=1)
+        else:
+            run_study(folder.parent, tmp_path / "out", Learner(Settings(), None, Threads(1), observer))
+    (note,) = observer.notes
+    assert "training.csv: Split at 1 dropout" in note and "Dropped" in note
