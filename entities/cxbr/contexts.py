@@ -180,12 +180,11 @@ class _Engine:
             always_decides = context.name == self._names[0] and not context.contexts
             evolved = _select(1.0 if always_decides else differs, float(context.source == "evolved"), below.evolved)
             wins = _both(engaged, ("less", action, decision.acceleration)) if context.beside else engaged
-            own = _Decision(action, below.context, evolved)
+            own = ("min", action, decision.acceleration) if context.beside else action
             decision = _Decision(
-                *(
-                    self._name(f"{field}_after_{key}", _select(wins, mine, theirs))
-                    for field, mine, theirs in zip(_Decision._fields, own, decision, strict=True)
-                )
+                self._name(f"acceleration_after_{key}", _select(engaged, own, decision.acceleration)),
+                self._name(f"context_after_{key}", _select(wins, below.context, decision.context)),
+                self._name(f"evolved_after_{key}", _select(wins, evolved, decision.evolved)),
             )
         return decision
 

@@ -10,6 +10,7 @@ from ..logs.track import Track, spells
 
 # The columns of `Course.lights`. Times are steps after the vehicle reaches the trigger.
 LINE_M, TRIGGER_M, YELLOW_AT, RED_AT, GREEN_AT = range(5)
+TRIGGER_STEP, STEPS_WATCHED = 5, 6  # what a log adds to those
 NEVER = 1e9  # as a time, or negated for "from the start"; also the position of an event that is not there
 
 DEFAULT_YELLOW_S = 3.0  # where no yellow, or no red, was seen from start to end
@@ -46,16 +47,17 @@ def drives_from(tracks: Sequence[Track]) -> list[Drive]:
     """
     positions = [track.travelled() for track in tracks]
     seen = [_lights(track, position) for track, position in zip(tracks, positions, strict=True)]
-    everything = np.concatenate([np.zeros((0, 7)), *seen])
+    everything = np.concatenate([np.zeros((0, STEPS_WATCHED + 1)), *seen])
     yellow = _usual(everything[:, YELLOW_AT], everything[:, RED_AT], DEFAULT_YELLOW_S)
     red = _usual(everything[:, RED_AT], everything[:, GREEN_AT], DEFAULT_RED_S)
     drives = []
     for track, position, lights in zip(tracks, positions, seen, strict=True):
-        triggered_at, watched = lights[:, 5], lights[:, 6]
+        triggered_at, watched = lights[:, TRIGGER_STEP], lights[:, STEPS_WATCHED]
         for ends, starts, usual in ((RED_AT, YELLOW_AT, yellow), (GREEN_AT, RED_AT, red)):
             completed = np.maximum(lights[:, starts] + usual, watched)
             lights[:, ends] = np.where(np.isnan(lights[:, ends]), completed, lights[:, ends])
-        course = Course(_limits(track, position), _turns(track, position), lights[:, :5], _leader(track, position))
+        events = _limits(track, position), _turns(track, position), lights[:, :TRIGGER_STEP]
+        course = Course(*events, _leader(track, position))
         drives.append(Drive(track, course, position, triggered_at))
     return drives
 
@@ -124,7 +126,7 @@ def _lights(track: Track, position: np.ndarray) -> np.ndarray:
         times = [-NEVER if at == 0 else np.nan if at == len(steps) else steps[at] - trigger for at in changes]
         reach = (position[trigger] + position[max(trigger - 1, 0)]) / 2
         lights.append((line, line - reach, *times, trigger, steps[-1] + 1 - trigger))
-    return np.array(sorted(lights, key=lambda light: light[0])).reshape(-1, 7)
+    return np.array(sorted(lights, key=lambda light: light[0])).reshape(-1, STEPS_WATCHED + 1)
 
 
 def _leader(track: Track, position: np.ndarray) -> np.ndarray:

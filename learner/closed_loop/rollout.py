@@ -68,12 +68,13 @@ def new_machine(code: Code, spare_rows: int, light_slots: int) -> Machine:
 
 @in_place
 def _place(machine: Machine, lanes: Lanes, block: int) -> None:
-    """Put each vehicle at the start of its episode, having seen nothing. The agents keep their memory."""
+    """Put each vehicle at the start of its episode, knowing only the limit. The agents keep their memory."""
     fill(machine.world, POSITION, 0)
     for row in range(len(seen.COLUMNS)):
         fill(machine.rows, row, np.nan)
     for lane in each_lane():
         machine.rows[seen.SPEED, lane] = lanes.start_speed[block, lane]
+        machine.rows[seen.SPEED_LIMIT, lane] = lanes.limits[block, 0, 1, lane]
     for slot in range(lanes.lights.shape[1]):
         for lane in each_lane():
             machine.clocks[slot, lane] = lanes.lights[block, slot, LIGHT_CLOCK, lane]
@@ -127,13 +128,13 @@ def _move(rows: np.ndarray, world: np.ndarray) -> None:
         world[POSITION, lane] += covered
 
 
-@in_place
+@scalar
 def _drive(machine: Machine, instructions: np.ndarray, lanes: Lanes, block: int, start: int, stop: int) -> None:
     """Perceive, decide and move, from step `start` to `stop`."""
     rows, world = rows_from(machine.rows, 0), rows_from(machine.world, 0)
     limits, turns, lights, leader, clocks = lanes.limits, lanes.turns, lanes.lights, lanes.leader, machine.clocks
     for step in range(start, stop):
-        for slot in range(limits.shape[1]):
+        for slot in range(1, limits.shape[1]):
             _see_limit(rows, world, rows_at(limits, block, slot))
         for slot in range(turns.shape[1]):  # from the furthest, so that the nearest is written last
             _see_turn(rows, world, rows_at(turns, block, turns.shape[1] - 1 - slot), slot == 0)

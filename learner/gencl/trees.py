@@ -164,9 +164,9 @@ def _spare_constants(tree: np.ndarray, size: int, arity: np.ndarray) -> int:
         code, constants = tree[at]["code"], 0
         for operand in range(arity[code]):
             constants += tree[at + 1 + operand]["code"] == CONSTANT
-        spare += 0 < arity[code] == constants
+        spare += int(0 < arity[code] == constants)
         if ADD <= code <= MULTIPLY and tree[at + 1]["code"] == CONSTANT and tree[at + 2]["code"] == code:
-            spare += tree[at + 3]["code"] == CONSTANT
+            spare += int(tree[at + 3]["code"] == CONSTANT)
     return spare
 
 
