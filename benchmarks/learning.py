@@ -2,6 +2,7 @@
 
 That fit has nine parameters, with a rule for lights and a speed for turns, and scipy's default settings. It is timed
 from its first call, with its simulation compiled and its log read. `learn` is timed whole.
+scipy's default is one core, and `learn`'s is all of them.
 """
 
 import time
@@ -84,7 +85,7 @@ def beside_scipy() -> Iterator[Row]:
     theirs, their_rms = np.mean([scipy_fit(drive, 0) for drive in drives], axis=0)
     in_python = np.mean([isolated(learning_seconds, log) for log in logs])
     whole = np.mean([command("learn", log, "--out", log.with_suffix(".json")).seconds for log in logs])
-    given, peer = f"15 km city log, mean of {len(SEEDS)} drivers", "scipy's fit of IDM"
+    given, peer = f"15 km city log, mean of {len(SEEDS)} drivers", "scipy's fit of IDM, one core"
     note = f"IDM fits its log to {their_rms:.1f} km/h"
     yield Row("learn", "Python", given, in_python, "s", peer, theirs, least_ratio=0.5, note=note)
     yield Row("learn", "command", given, whole, "s", peer, theirs, most=10)

@@ -9,7 +9,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 from ...protocol.documents import Model
 from ...protocol.observation import STEP_S
 from ..motion import BRAKE_LIMIT, THROTTLE_LIMIT
-from ..programs.assembler import Listing
+from ..programs.assembler import PREVIOUS, Listing
 from ..programs.expression import Expression, check_known, names_in, parse, substitute, text_of
 from ..programs.registry import OPERATIONS
 
@@ -86,6 +86,8 @@ def check_frames(contexts: tuple[Any, ...]) -> None:
         raise ValueError(f"there are {len(keys)} contexts, and the limit is {MAX_CONTEXTS}")
     if len(set(keys)) < len(keys):
         raise ValueError(f"two contexts are named {next(key for key in keys if keys.count(key) > 1)!r}")
+    if any(f"{key}_".startswith(PREVIOUS) for key in keys):
+        raise ValueError("no context's name may begin with the word Previous, which stands for a value one step ago")
     if not contexts or contexts[0].needs != 1.0 or contexts[0].beside:
         raise ValueError("the first context drives when no other does, so it can have no `needs` and not be `beside`")
     for siblings in (contexts, *(context.contexts for context in walk(contexts))):

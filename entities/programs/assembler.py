@@ -67,7 +67,8 @@ class Schedule:
         for name in wanted:
             self._resolve(name)
         for name in self.memory:  # grows while it is walked
-            self._resolve(name)
+            if str(self._resolve(name)).startswith(PREVIOUS):  # that row may be overwritten before this one is
+                self.values[name] = self._resolve(("copy", name))
 
     def needed_by(self, values: Iterable[Value]) -> set[Value]:
         """The steps and names on which some values depend, now or a step later. What a hole reads is left out."""

@@ -80,7 +80,9 @@ class RuleSearch:
         return self.survivors(Island(Search(0, 0, 0, 0, island.search.parsimony), rules, island.seed))
 
     def founded(self, island: Island) -> Population:
-        rules = [rule for rule in map(simplified, island.founders) if self._can_hold(rule)][:MEMBERS]
+        # Simplifying may bring in `subtract` or `square`, which a user's hierarchy need not have.
+        forms = [short if self._can_hold(short := simplified(rule)) else rule for rule in island.founders]
+        rules = [rule for rule in forms if self._can_hold(rule)][:MEMBERS]
         founders = new_rules(len(rules))
         for number, rule in enumerate(rules):
             tree = [self._node(node) for node in nodes(rule)]

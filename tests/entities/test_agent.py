@@ -243,10 +243,11 @@ def edited(**changes):
         (edited(context={"action": "sped"}), r"contexts\[2\].action: unknown sensor 'sped'; did you mean 'speed'"),
         (edited(context={"action": "open('x')"}), "unknown function 'open'"),
         (edited(context={"name": "cruise"}), "two contexts are named"),
+        (edited(context={"name": "Previous Cruise"}), "the word Previous"),
         (edited(context={"successors": ["Nowhere"]}), "not one of its siblings"),
         (edited(speed={"kind": "cxbr", "contexts": [{"name": "A", "action": "free_road"}]}), "depends on itself"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_malformed_agent_gives_one_error_that_names_the_file(tmp_path, text, message):
     (path := tmp_path / "bad.json").write_text(text)

@@ -69,6 +69,49 @@ def test_the_machine_agrees_with_a_plain_interpreter_to_the_bit(program):
         np.testing.assert_array_equal(machine(program, inputs), reference(program, inputs))
 
 
+REMEMBERED = ("commanded_acceleration", "yaw_rate", "a", "b", "c")
+
+
+@st.composite
+def listings(draw):
+    """Each name reads the inputs, the names after it, and anything's value one step ago."""
+    earlier = [f"previous_{name}" for name in (*REMEMBERED, NAMES[0])]
+    listing, functions = {}, ("add", "subtract", "multiply", "negate", "select")
+    for at, name in enumerate(REMEMBERED):
+        leaves = st.sampled_from([*earlier, *REMEMBERED[at + 1 :], *NAMES[:2], 1.0, 0.5])
+        listing[name] = draw(
+            st.recursive(
+                leaves,
+                lambda inner: st.one_of(st.tuples(st.just(each), *[inner] * ARITY[each]) for each in functions),
+                max_leaves=4,
+            )
+        )
+    return listing
+
+
+def reference_step(listing, inputs, before):
+    def value(node):
+        if isinstance(node, tuple):
+            return REFERENCE[node[0]](*map(value, node[1:]))
+        if str(node).startswith("previous_"):
+            return before.get(node.removeprefix("previous_"), np.zeros(inputs.shape[1], f32))
+        return value(listing[node]) if node in listing else reference(node, inputs)
+
+    return {name: value(name) for name in (*listing, *NAMES)}
+
+
+@settings(max_examples=300)
+@given(listings())
+def test_memory_holds_each_value_of_one_step_ago(listing):
+    program, expected = assemble(listing, REMEMBERED[:2]), {}
+    memory, actions = np.zeros((len(program.memory), 3), f32), np.zeros((2, 3), f32)
+    for inputs in f32(np.random.default_rng(0).normal(0, 1, (5, len(COLUMNS), 3))):
+        decide_lanes(*program.layout, inputs, NO_DRAWS, memory, actions, 0, 3)
+        with np.errstate(all="ignore"):
+            expected = reference_step(listing, inputs, expected)
+        np.testing.assert_array_equal(actions, [expected[name] for name in REMEMBERED[:2]])
+
+
 @settings(max_examples=300)
 @given(programs())
 def test_text_parses_back_to_the_same_program(program):

@@ -68,6 +68,12 @@ def search_on(track, context, functions, scales):
     return RuleSearch(draft, context, "action", functions, scales, lanes)
 
 
+def test_a_founder_is_kept_though_its_simplest_form_needs_another_function(track):
+    search = search_on(track, "Urban-Driving", ["add", "multiply"], {"speed": 8.0})
+    rule = ("add", 1.0, ("multiply", -0.125, "speed"))
+    assert [each.rule for each in search.survivors(Island(Search(0, 0, 0, 0, 0.01), [rule], 0))] == [rule]
+
+
 @numba.njit
 def count_breaches(pool, grammar, state, rounds):
     breaches = 0
