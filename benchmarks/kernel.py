@@ -8,12 +8,13 @@ Operon gets the same rules with their inputs ready, at whichever batch size suit
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from harness import Missing, Row, best_seconds, peer
+from harness import Row, best_seconds, peer
 from inputs.drivers import city_log, following_log
 from safsim.entities.cxbr.contexts import RULE_KINDS, walk
 from safsim.entities.programs.assembler import HOLE
@@ -30,7 +31,8 @@ from safsim.learner.logs.read import only_driver, tracks_by_driver
 from safsim.learner.workers import CORES, Threads
 
 ROLLOUTS = 10
-OPERON_BATCHES = (4_096, 16_384, 65_536)  # rows
+OPERON_BATCHES = (16_384, 65_536, 262_144)  # rows
+OPERON_TREES = 300  # at least, in one call, since each call starts a thread
 # pyoperon 0.6 has the names of min and max the wrong way round, which makes no difference to their cost.
 OPERON_NAMES = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "min": "Fmax", "max": "Fmin"}
 OPERON_NAMES |= {"square": "Square", "sqrt": "Sqrt", "less": "Sub"}
@@ -90,8 +92,8 @@ def our_seconds_a_row(sample: Sample) -> float:
     return seconds / (ROLLOUTS * blocks * LANES * comparisons * COMPARE_EVERY)
 
 
-def operon_seconds_a_row(rule: Expression) -> np.ndarray:
-    """At each batch size."""
+def operon_seconds_a_row(rules: list[Expression]) -> float:
+    """For all the rules together, in one call that writes into an array which is ready."""
     import pyoperon
 
     def postfix(node: Expression) -> list[Any]:
@@ -104,33 +106,29 @@ def operon_seconds_a_row(rule: Expression) -> np.ndarray:
             return [variable]
         return [pyoperon.Node.Constant(node)]
 
-    inputs = names_in(rule)
-    columns = np.random.default_rng(0).random((len(inputs) or 1, max(OPERON_BATCHES)), np.float32).T + 1
-    dataset = pyoperon.Dataset(np.asfortranarray(columns))
-    arguments = pyoperon.DispatchTable(), pyoperon.Tree(postfix(rule)).UpdateNodes(), dataset
-    batches = [pyoperon.Range(0, rows) for rows in OPERON_BATCHES]
-    works = [lambda batch=batch: pyoperon.Evaluate(*arguments, batch) for batch in batches]
-    return np.array(best_seconds(*works)) / OPERON_BATCHES
+    inputs = sorted({name for rule in rules for name in names_in(rule)})
+    columns = np.asfortranarray(np.random.default_rng(0).random((max(OPERON_BATCHES), len(inputs)), np.float32) + 1)
+    dataset = pyoperon.Dataset(columns)
+    trees = [pyoperon.Tree(postfix(rule)).UpdateNodes() for rule in rules]
+    repeats = -(-OPERON_TREES // len(trees))
+    results = np.ones(repeats * len(trees) * max(OPERON_BATCHES), np.float32)
+
+    def evaluate(rows: int) -> None:
+        pyoperon.EvaluateTrees(trees * repeats, dataset, pyoperon.Range(0, rows), results, 1)
+
+    seconds = best_seconds(*(partial(evaluate, rows) for rows in OPERON_BATCHES))
+    return min(np.array(seconds) / OPERON_BATCHES) / repeats
 
 
 def beside_operon(samples: list[Sample], input: str) -> Row:
-    nodes = sum(size_of(rule) for sample in samples for rule in sample.rules)
-    ours, theirs = 0.0, np.zeros(len(OPERON_BATCHES))
-    for sample in samples:
-        ours += our_seconds_a_row(sample)
-        theirs = peer(lambda: theirs + sum(map(operon_seconds_a_row, sample.rules)))  # noqa: B023
+    rules = [rule for sample in samples for rule in sample.rules]
+    nodes = sum(map(size_of, rules))
+    ours = nodes / sum(map(our_seconds_a_row, samples))
+    theirs = peer(lambda: nodes / operon_seconds_a_row(rules))
     instructions = np.mean([len(sample.draft.program().code) for sample in samples])
-    return Row(
-        "evolution kernel, closed loop",
-        "Python",
-        input,
-        nodes / ours,
-        "nodes/s",
-        "Operon, batched, open loop",
-        theirs if isinstance(theirs, Missing) else nodes / theirs.min(),
-        least_ratio=2,
-        note=f"{len(samples)} programs of {nodes / len(samples):.0f} counted nodes and {instructions:.0f} instructions",
-    )
+    note = f"{len(samples)} programs of {nodes / len(samples):.0f} counted nodes and {instructions:.0f} instructions"
+    beside = "Operon, batched, open loop"
+    return Row("evolution kernel", "Python", input, ours, "nodes/s", beside, theirs, least_ratio=2, note=note)
 
 
 def on_learned_programs() -> Iterator[Row]:

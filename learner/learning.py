@@ -2,9 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -134,15 +134,16 @@ class Learner:
         origin = self._noted(origin, _inferred(tracks, drives))
         origin = self._noted(origin, [] if settings.model == "nn" else coverage_notes(drives))
         tracks = [drive.track for drive in drives]
-        # Steering owes nothing to the speed model, so it is learned meanwhile.
+        # Steering owes nothing to the speed model, so it is begun when that leaves the workers idle.
         to_steer = [] if settings.model == "nn" or cannot_steer else [tracks]
-        steering = self.workers.start(partial(_steering, settings, self.workers), to_steer)
+        steering = cache(lambda: self.workers.start(partial(_steering, settings, self.workers), to_steer))
         if settings.model == "cxbr":
-            file = self._evolve(material, drives, origin, checkpoint)
+            file = self._evolve(material, drives, origin, checkpoint, steering)
         elif settings.model == "idm":
             from .idm import calibrate_idm  # scipy's optimisers take long to import
 
             self.observer.progress(0, "calibrating IDM")
+            steering()
             speed, habits = calibrate_idm(drives, settings.seed)
             file = _file(origin, speed=speed, habits=habits)
         else:
@@ -152,7 +153,7 @@ class Learner:
         try:
             if to_steer:
                 self.observer.progress(0.96, "learning to steer")
-                file = file.model_copy(update={"steering": dict(steering)[0]})
+                file = file.model_copy(update={"steering": dict(steering())[0]})
             agent = self._measured(file, drives)
         except KeyboardInterrupt:
             raise self._interrupted(file, "before its steering and its fit were known") from None
@@ -200,7 +201,14 @@ class Learner:
             self.observer.note(note)
         return origin.model_copy(update={"notes": (*origin.notes, *notes)})
 
-    def _evolve(self, material: Material, drives: list[Drive], origin: Origin, checkpoint: Path | None) -> AgentFile:
+    def _evolve(
+        self,
+        material: Material,
+        drives: list[Drive],
+        origin: Origin,
+        checkpoint: Path | None,
+        on_last_stage: Callable[[], object],
+    ) -> AgentFile:
         gencl = self.gencl_for(drives, material.source)
         plan, state = gencl.plan, gencl.first_state
         origin, inputs = self._noted(origin, _unexercised(self.hierarchy, plan.learned)), self.digest_of(material)
@@ -210,6 +218,8 @@ class Learner:
         try:
             while state.done < len(plan.stages):
                 self.observer.progress(plan.share_done(state.done), str(plan.stages[state.done]))
+                if state.done == len(plan.stages) - 1:
+                    on_last_stage()
                 state = gencl.advance(state, self.workers)
                 if checkpoint:
                     checkpoints.save(state, checkpoint, inputs)

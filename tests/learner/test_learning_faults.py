@@ -134,7 +134,10 @@ def test_a_candidate_that_is_not_finite_ranks_last_with_the_pedal_that_it_would_
         [candidate] = search.survivors(Island(Search(0, 0, 0, 0, 0.0), [rule], 0))
         return candidate.fitness
 
-    wild = [fitness_of(rule) for rule in (OVERFLOW, ("subtract", 0.0, OVERFLOW), ("subtract", OVERFLOW, OVERFLOW))]
+    wild = [
+        fitness_of(rule)
+        for rule in (OVERFLOW, ("subtract", 0.0, OVERFLOW), ("subtract", OVERFLOW, ("square", OVERFLOW)))
+    ]
     assert wild == [fitness_of(pedal) for pedal in (4.0, -9.0, -9.0)]
     assert max(map(fitness_of, (("subtract", 15.0, "speed"), 0.5, -0.5))) < min(wild) and max(wild) < np.inf
 
