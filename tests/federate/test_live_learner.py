@@ -61,6 +61,7 @@ def steady(count, entity=1, brake=0.0):
     return records
 
 
+@pytest.mark.slow
 def test_versions_are_learned_reported_and_fetched_as_more_driving_arrives(federation, training_recording, tmp_path):
     (tmp_path / "b-Anna-b-004.json").write_text("precious")
     driven = Recording(training_recording).observations()

@@ -88,7 +88,7 @@ def test_each_federate_is_named_and_the_rest_go_on(start, tmp_path, lockstep, fa
 
 
 @both_times
-@pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"])
+@pytest.mark.parametrize("fate", ["SIGKILL", pytest.param("SIGSTOP", marks=pytest.mark.slow)])
 def test_without_the_rti_every_process_ends_with_its_data_on_disk(start, tmp_path, lockstep, fate):
     run = Run(start, tmp_path, lockstep)
     run.strike("rti", fate)

@@ -187,6 +187,7 @@ def test_leaving_drops_the_jobs_and_the_jobs_that_they_started(site):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
+@pytest.mark.slow
 def test_a_study_that_was_stopped_goes_on_to_the_bytes_of_a_local_one(cli, site, drivers):
     folder, (program, *words) = drivers.parent, [*command("safsim study", site.address), "--effort", "0.02"]
     results = folder / "results"
@@ -211,6 +212,7 @@ def test_a_study_that_was_stopped_goes_on_to_the_bytes_of_a_local_one(cli, site,
     assert len(list((results / "agents").iterdir())) == 5 and not checkpoint.exists()
 
 
+@pytest.mark.slow
 def test_a_plugin_travels_and_an_edit_of_it_replaces_it_on_the_workers(safsim, site, log, tmp_path):
     shutil.copy(log, tmp_path / "drive.csv")
     shutil.copy(site.key, tmp_path)
@@ -250,6 +252,7 @@ def test_an_unfit_worker_is_named_whether_it_comes_early_or_late(site, log, tmp_
         site.remove_worker(*joined)
 
 
+@pytest.mark.slow
 def test_it_waits_for_workers_and_a_lost_scheduler_loses_nothing(log, alone, tmp_path, capfd):
     site, workers, checkpoint = Site(tmp_path), [], tmp_path / "checkpoint"
     site.start_scheduler()

@@ -125,7 +125,10 @@ def launch_for_an_h100():
         evolved(search, [Island(Search(1, 1, 1, 0, 0.01, brood=2), [], 0)])
 
 
-@pytest.mark.parametrize(("check", "simulated"), [("compare_with_the_processor", "1"), ("launch_for_an_h100", "0")])
+@pytest.mark.parametrize(
+    ("check", "simulated"),
+    [("compare_with_the_processor", "1"), pytest.param("launch_for_an_h100", "0", marks=pytest.mark.slow)],
+)
 def test_the_gpus_kernel(check, simulated):
     """numba chooses between a GPU and its simulator on import, so each check has a process."""
     subprocess.run([sys.executable, __file__, check], check=True, env=os.environ | {"NUMBA_ENABLE_CUDASIM": simulated})

@@ -75,6 +75,7 @@ def test_stopping_is_not_confounded_with_turning_and_the_leader_stops(part, styl
     assert ((log["lead_speed"] == 0) & (log["speed"] == 0)).sum() > 50
 
 
+@pytest.mark.slow
 def test_a_study_reads_a_stations_recordings_as_they_are_and_leaves_no_context_on_doctrine(cli, tmp_path):
     folder, out = tmp_path / "drives", tmp_path / "out"
     (folder / "agents").mkdir(parents=True)

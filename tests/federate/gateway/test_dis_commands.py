@@ -35,6 +35,7 @@ exercise = 6
 """
 
 
+@pytest.mark.slow
 def test_an_agent_is_learned_from_a_real_capture_and_injected_back_as_dis(cli, shared, outside, tmp_path):
     agent, scenario = tmp_path / "patrol.json", tmp_path / "honolulu.toml"
     cli("learn", shared / "data/dis/captures/vrforces-v7-patrol.pcap", "--out", agent, "--effort", 0.1)

@@ -47,6 +47,7 @@ def under_way(site):
     until(lambda: site.annex.roles() == site.launcher.roles() == [], 10)
 
 
+@pytest.mark.slow
 def test_one_standing_command_serves_one_exercise_after_another(site):
     (site.launcher.folder / "mine.py").write_text("open(__file__ + '.ran', 'a').write('x')\n")
     (site.annex.folder / "copy.py").write_bytes(b"open(__file__ + '.ran', 'a').write('x')\r\n")
@@ -80,6 +81,7 @@ def test_guests_join_with_either_file_and_no_key_shows(site, under_way):
     assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 3
 
 
+@pytest.mark.slow
 def test_when_the_rti_dies_what_a_host_spooled_reaches_the_recording(site, under_way):
     _, run = under_way
     (recorder,) = site.launcher.pids("recorder")
@@ -94,6 +96,7 @@ def test_when_the_rti_dies_what_a_host_spooled_reaches_the_recording(site, under
     assert not list(site.annex.home.glob("spool/*/*"))
 
 
+@pytest.mark.slow
 def test_a_recorder_that_dies_is_started_again(site, under_way):
     _, run = under_way
     os.kill(*site.launcher.pids("recorder"), signal.SIGKILL)
@@ -106,6 +109,7 @@ def test_a_recorder_that_dies_is_started_again(site, under_way):
     assert recorded(site) == list(range(summary["steps"]))
 
 
+@pytest.mark.slow
 def test_the_exercise_goes_on_without_a_host_whose_standing_command_is_killed(site, under_way):
     standby, run = under_way
     standby.process.kill()
@@ -115,6 +119,7 @@ def test_the_exercise_goes_on_without_a_host_whose_standing_command_is_killed(si
     assert json.loads(run.finish(130, seconds=10).out)["evicted"] == ["saf-2", "station-1"]
 
 
+@pytest.mark.slow
 def test_a_stop_wakes_a_suspended_role_and_ends_it(site, under_way):
     _, run = under_way
     os.kill(*site.annex.pids("station"), signal.SIGSTOP)

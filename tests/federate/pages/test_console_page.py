@@ -119,6 +119,7 @@ def console(common_town, browser):
         assert instructor.ask(Start()).done
 
 
+@pytest.mark.slow
 def test_a_reset_keeps_the_page_and_begins_a_numbered_recording(town, tmp_path):
     console = town("--record", "drive.mcap")
     connections = []
@@ -194,6 +195,7 @@ def test_an_agent_file_is_injected_routed_and_removed(town, tmp_path):
     expect(console["#inspector"]).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_convoy_takes_orders(town):
     console = town(count=0, more="convoys = [{ name = 'alpha', count = 2, interval = 8, route = [[70, -2]] }]")
     card = console["#convoys .card"]

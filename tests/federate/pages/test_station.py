@@ -157,6 +157,7 @@ def test_a_keyboard_drive_through_a_light_and_a_turn_is_learned_and_injected(sta
     assert [(each.name, each.scripted) for each in recording.operators] == [("<b>Anna</b>", False)]
 
 
+@pytest.mark.slow
 def test_a_signal_can_be_read_at_100_m_and_the_chase_view_shows_brake_lights(station, browser):
     def red_pixels(rows):
         picture = imread(io.BytesIO(page.screenshot()))[rows, 500:780]
@@ -171,6 +172,7 @@ def test_a_signal_can_be_read_at_100_m_and_the_chase_view_shows_brake_lights(sta
     showing(page, lambda _: red_pixels(slice(400, 560)) > 1000)
 
 
+@pytest.mark.slow
 def test_a_gamepad_drives_at_once_and_a_wheel_once_calibrated_is_remembered(station, browser, tmp_path):
     def with_wheel(command):
         page = browser.open("about:blank", **SMALL)
@@ -253,6 +255,7 @@ def test_a_dropped_hidden_stalled_or_closed_page_stops_the_vehicle_and_a_reload_
     assert log["speed"][is_driven(log)].max() > 3.5 and np.diff(log["speed"])[is_driven(log)[:-1]].min() > -0.04
 
 
+@pytest.mark.slow
 def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, start, cli, browser, tmp_path):
     (tmp_path / "ring.toml").write_text("duration = 900\n[map.grid]\nsize = [2, 2]\nblock = 200\n")
     exercise = start("run", "ring.toml", "--no-browser", "--record", "both.mcap")
@@ -281,6 +284,7 @@ def test_two_stations_join_an_exercise_with_no_seat_and_see_each_other(station, 
     assert [path.name for path in tmp_path.glob("*.mcap")] == ["both.mcap"]
 
 
+@pytest.mark.slow
 def test_a_saf_vehicle_is_taken_over_and_handed_back_and_a_reset_starts_afresh(station, start, browser, tmp_path):
     (tmp_path / "road.toml").write_text(
         f"duration = 900\n{ROAD.replace('5000', '300')}".replace("[300, 0]]", "[300, 0], [300, 3000]]")
@@ -342,6 +346,7 @@ def test_a_study_guides_the_driver_through_its_parts_over_two_sittings_and_one_i
     ]
 
 
+@pytest.mark.slow
 def test_two_people_who_give_no_name_are_two_drivers(station, tmp_path):
     protocol = f'{ROAD}[[operators]]\nroute = [[0, 0], [8, 0]]\n[[parts]]\nname = "training"\n'
     for folder in "ab":

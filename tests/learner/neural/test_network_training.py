@@ -113,6 +113,7 @@ def test_what_a_log_lacks_for_steering_is_named(simulated_drive, training):
         learn_steering([straight])
 
 
+@pytest.mark.slow
 def test_on_real_turns_of_unseen_vehicles_it_halves_the_error_of_doctrine(shared):
     (tracks,) = tracks_by_driver([shared / "data" / "junction" / "tracks.csv"]).values()
     turning = [track for track in tracks if (line := line_of(track)) and len(turns_of(line)) == 1]
