@@ -146,5 +146,6 @@ def test_a_driver_is_learned_from_in_the_shell_and_in_a_console_that_joins(exerc
 
     said = shell("control", "learn", "anna", "--inject", "--near", 9000, -2)
     found = re.fullmatch(r"Learned version 2 of anna\. Saved as (\S+)\nInjected it as entity (\d+) at .*\n", said)
+    status_when(lambda status: int(found[2]) in [each["id"] for each in status["entities"]], "--entities")
     (entity,) = status_when(lambda status: status["entities"][0]["speed"] > 0, "--entity", found[2])["entities"]
     assert entity["driver"] == load_agent(tmp_path / found[1]).name and entity["x"] > 8990
