@@ -110,7 +110,7 @@ def scaling() -> Iterator[Row]:
     def stepping_s() -> float:
         return json.loads(city(50_000).output)["stepping_seconds"]
 
-    yield two_cores("run --lockstep", "command", "50,000 vehicles, stepping", stepping_s)
+    yield two_cores("run --lockstep", "command", "50,000 vehicles, stepping", stepping_s, repeats=3)
 
 
 CASES = (beside_libsumo, scaling)

@@ -53,12 +53,13 @@ class Row:
         return line([self.what, self.through, self.input, ours, beside, ratio, judged, self.note])
 
 
-def two_cores(what: str, through: Interface, size: str, seconds: Callable[[], float]) -> Row:
+def two_cores(what: str, through: Interface, size: str, seconds: Callable[[], float], repeats: int = 1) -> Row:
     """`seconds` must start new processes for the work, since those that run already keep their cores."""
-    with on_cores(2):
-        two = seconds()
-    with on_cores(1):
-        one = seconds()
+    times: dict[int, list[float]] = {2: [], 1: []}
+    for cores in [*times] * repeats:
+        with on_cores(cores):
+            times[cores].append(seconds())
+    two, one = map(min, times.values())
     return Row(f"{what}, two cores", through, size, two, "s", "one core", one, least_ratio=TWO_CORES_RATIO)
 
 
