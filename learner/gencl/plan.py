@@ -29,7 +29,7 @@ _ACTIONS = {
     "cruise": _Budget(900, 0.012),
     "turn": _Budget(3150, 0.012),
     "stop": _Budget(3150, 0.012),
-    "follow": _Budget(12000, 0.018),
+    "follow": _Budget(6000, 0.018),
     None: _Budget(1350, 0.012),
 }
 _SWITCH = _Budget(540, 0.08)
