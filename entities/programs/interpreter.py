@@ -31,7 +31,7 @@ _SIGNATURE = (types.CPointer(types.uint32), types.intp, types.CPointer(types.flo
 _SOURCE = """
 def interpret(code_start, length, rows_start):
     code, rows = as_tables(code_start, length, rows_start)
-    first, second, result = on_stack(OWN_LANES, float32), on_stack(OWN_LANES, float32), on_stack(OWN_LANES, float32)
+    first, second, result = on_stack(LANES, float32), on_stack(LANES, float32), on_stack(LANES, float32)
     result_row = WORD(0xFFFFFFFF)
     for at in range(length):
         opcode, first_row, second_row = code[at, 0], code[at, 2], code[at, 3]
@@ -71,7 +71,7 @@ def as_tables(code: Any, length: int, rows: Any) -> tuple[np.ndarray, np.ndarray
 
 def generated(operations: tuple[Operation, ...]) -> Callable[..., None]:
     """The interpreter, not yet compiled."""
-    namespace: dict[str, Any] = {"__name__": __name__, "float32": np.float32, "OWN_LANES": LANES, "WORD": WORD}
+    namespace: dict[str, Any] = {"__name__": __name__, "float32": np.float32, "LANES": LANES, "WORD": WORD}
     namespace |= {"as_tables": as_tables, "each_lane": each_lane, "on_stack": on_stack}
     cases = []
     for number, operation in enumerate(operations):

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from ....protocol.jit import in_place
 from ....protocol.observation import STEP_S
 from ....protocol.records import NONE
 from ..world.arrays import IN_CONVOY, Row, World
-from ..world.compiling import inlined, seldom
+from ..world.compiling import inlined
 from ..world.locating import project
 from ..world.navigation import plan
 from .right_of_way import GENTLE_BRAKING
@@ -27,7 +28,7 @@ def room_to_wait_for_change(world: World, state: Row, vehicle: Row) -> float:
     return room - 1.0
 
 
-@seldom
+@in_place
 def try_change(world: World, index: int, side: int, tally: Row) -> None:
     """Called once the vehicle has moved. If it changes, it is on the new lane at once, offset by a lane's width."""
     state, vehicle, node = world.states[index], world.vehicles[index], world.nodes[index]
@@ -56,7 +57,7 @@ def try_change(world: World, index: int, side: int, tally: Row) -> None:
     tally.lane_changes += 1
 
 
-@seldom
+@in_place
 def has_gap(world: World, lane_index: int, along: float, half_length: float, speed: float) -> bool:
     """Whether a vehicle could appear here without making anyone brake hard, or cutting in ahead of a claim."""
     at = world.rearmost[lane_index]

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ....protocol.jit import in_place
 from ....protocol.observation import STEP_S
 from ....protocol.records import NONE, OFF_ROAD, REMOVED
 from ..perceiving.perception import route_line
 from ..world.arrays import Row, World, is_in_oncoming_lane, metres_to_line
-from ..world.compiling import inlined, seldom, wrap
+from ..world.compiling import inlined, wrap
 from ..world.navigation import plan
 from .dynamics import possible_yaw_rate
 
@@ -40,7 +41,7 @@ def _pass_point(world: World, index: int) -> bool:
     return _enter_next_link(world, index)
 
 
-@seldom
+@in_place
 def _enter_next_link(world: World, index: int) -> bool:
     state, vehicle = world.states[index], world.vehicles[index]
     link = world.links[state.link]
@@ -71,7 +72,7 @@ def lane_keeping_yaw_rate(world: World, state: Row, vehicle: Row) -> float:
     return state.speed * (world.points[vehicle.point].curvature + 2 * (closing - vehicle.heading_error) / settling)
 
 
-@seldom
+@in_place
 def steer(world: World, index: int, metres: float, yaw_rate: float, tally: Row) -> None:
     """Moves the body freely, then finds where on its link that leaves it."""
     state, vehicle = world.states[index], world.vehicles[index]

@@ -5,11 +5,11 @@ The vehicle stays on its own link, a lane's width aside, and publishes the oncom
 
 import math
 
+from ....protocol.jit import in_place
 from ....protocol.records import NONE
 from ....scenarios.maps.graph import CAR
 from ..world.arrays import GUARDED, IN_CONVOY, PASSING_ZONE_LENGTHS, PULLING_OUT_LENGTHS, STEERED, Row, World
 from ..world.atlas import near
-from ..world.compiling import seldom
 from ..world.locating import is_level, project
 from .lane_changes import has_gap
 
@@ -18,7 +18,7 @@ PULLING_IN_LENGTHS = 5.0  # of its own, that it needs beyond the wreck
 WIDEST_M = CAR.width + 0.8
 
 
-@seldom
+@in_place
 def try_to_pass(world: World, index: int, tally: Row) -> None:
     state, vehicle, at = world.states[index], world.vehicles[index], world.nodes[index].ahead
     link = world.links[state.link]
@@ -47,7 +47,7 @@ def try_to_pass(world: World, index: int, tally: Row) -> None:
         tally.lane_changes += 1
 
 
-@seldom
+@in_place
 def _oncoming_lane(world: World, state: Row, width: float) -> tuple[int, float, float]:
     """The lane that runs the other way beside a vehicle, how far along it that is, and how far to its left."""
     first, last = near(world.atlas, state.x, state.y)

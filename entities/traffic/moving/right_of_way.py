@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 
+from ....protocol.jit import in_place
 from ....protocol.observation import GREEN, RED, STEP_S, YELLOW
 from ....protocol.records import NONE
 from ....scenarios.maps.graph import CAR, STOP
 from ..world.arrays import IN_CONVOY, PATH_LINKS, Row, World, metres_to_line
-from ..world.compiling import inlined, seldom
+from ..world.compiling import inlined
 from ..world.locating import id_of
 from ..world.navigation import plan
 
@@ -95,7 +96,7 @@ def _is_next_in_lane(world: World, index: int, claim: int) -> bool:
     return ahead.inside or (ahead.claim != NONE and (claim == NONE or ahead.claim < claim))
 
 
-@seldom
+@in_place
 def _seek_grant(world: World, index: int, to_line: float, step: int, tally: Row) -> None:
     state, vehicle = world.states[index], world.vehicles[index]
     link = world.links[state.link]

@@ -2,12 +2,13 @@
 
 import math
 
+from ....protocol.jit import in_place
 from ....protocol.observation import GREEN
 from ....protocol.records import NONE, SIMULATED_HERE
 from ....scenarios.maps.graph import CAR
 from ..world.arrays import PULLING_OUT_LENGTHS, Row, World
 from ..world.atlas import near
-from ..world.compiling import inlined, seldom
+from ..world.compiling import inlined
 from ..world.locating import add_node, is_level, nearest_link, project
 
 CLEAR_M = CAR.width / 2 + 0.5  # from a link's centre line to a body that is not in the way
@@ -18,7 +19,7 @@ ALIGNED = 0.7  # the cosine of the angle within which a body follows a lane
 CLAIMING_S = 5.0  # before the line
 
 
-@seldom
+@in_place
 def add_outsider(world: World, index: int, spare: int) -> int:
     """Places an entity whose owner does not know the map: on its own link, and on each other that it is in the way on.
 
@@ -58,7 +59,7 @@ def add_outsider(world: World, index: int, spare: int) -> int:
     return spare
 
 
-@seldom
+@in_place
 def mark_trapped(world: World, wreck: int) -> None:
     """Nobody reverses, so a vehicle that is too close behind a wreck to pull out is passed together with it."""
     nodes = world.nodes
@@ -105,7 +106,7 @@ def _outsiders_claim(world: World, state: Row, link_index: int, along: float) ->
     return 0 if link.guarded and not is_stopping and to_line < CLAIMING_S * state.speed else NONE
 
 
-@seldom
+@in_place
 def _add_body(world: World, index: int, state: Row, link: int, along: float, aligned: float) -> None:
     add_node(world, index, state, link, along)
     node, is_outside = world.nodes[index], not state.flags & SIMULATED_HERE

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from ....protocol import observation as column
+from ....protocol.jit import in_place
 from ....protocol.observation import SIGHT_M
 from ....protocol.records import NONE, REMOVED
 from ...motion import BRAKE_LIMIT
 from ..world.arrays import PATH_LINKS, SEES_ROUTE, Row, World, is_in_oncoming_lane
-from ..world.compiling import PREFETCH_AHEAD, entry, inlined, prefetch, seldom, wrap
+from ..world.compiling import PREFETCH_AHEAD, entry, inlined, prefetch, wrap
 from ..world.draws import random_bits
 from ..world.navigation import look_ahead
 
@@ -122,7 +123,7 @@ def _room_behind(world: World, at: int, gap: float, state: Row) -> float:
     return gap - margin + node.speed * node.speed * (-0.5 / BRAKE_LIMIT)
 
 
-@seldom
+@in_place
 def _room_in_old_lane(world: World, index: int) -> float:
     """During a lane change, until its nose is far enough across to pass whatever is ahead there."""
     state, vehicle, shadow = world.states[index], world.vehicles[index], world.nodes[len(world.states) + index]
@@ -136,7 +137,7 @@ def _room_in_old_lane(world: World, index: int) -> float:
     return np.inf
 
 
-@seldom
+@in_place
 def _see_route(world: World, observations: np.ndarray, index: int) -> None:
     state, vehicle = world.states[index], world.vehicles[index]
     segment_heading, offset = route_line(world, state, vehicle)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from ....protocol.angles import wrapped
-from ....protocol.jit import Function, compiled, in_place, kernel
+from ....protocol.jit import Function, compiled, kernel
 
 PREFETCH_AHEAD = 8  # vehicles
 _intrinsic: Any = intrinsic
@@ -25,9 +25,6 @@ def entry(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function into its callers, so that it is not handed a copy of the world."""
     return compiled(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
-
-
-seldom = in_place  # for what is too rare to be worth compiling into each caller
 
 
 @_intrinsic

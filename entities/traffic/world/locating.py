@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ....protocol.jit import in_place
 from ....protocol.records import NONE, PARKED
 from ....scenarios.maps.boxes import HEADROOM_M
 from .arrays import Row, World
 from .atlas import near
-from .compiling import inlined, seldom, wrap
+from .compiling import inlined, wrap
 
 METRES_PER_RADIAN = 1.5  # how a wrong heading weighs against a wrong place, in finding an entity's link
 
@@ -40,7 +41,7 @@ def id_of(world: World, node: int) -> int:
     return world.states[node % len(world.states)].id
 
 
-@seldom
+@in_place
 def project(world: World, link_index: int, x: float, y: float) -> tuple[float, float, int]:
     """The nearest place on a link: how far along it is, how far from there (x, y) is, and the point before it."""
     link = world.links[link_index]
@@ -61,7 +62,7 @@ def is_level(world: World, state: Row, point_index: int, along: float) -> bool:
     return abs(state.z - point.z - point.grade * (along - point.along)) < HEADROOM_M
 
 
-@seldom
+@in_place
 def nearest_link(world: World, state: Row) -> tuple[int, float]:
     """The link that a body stands in the way on, if any, and how badly it fits there, in metres."""
     best, least = NONE, np.inf

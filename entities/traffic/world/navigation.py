@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from ....protocol.jit import in_place
 from ....protocol.records import NONE
 from ....scenarios.routes import LEAVE, SHORTEST_CHANGE_M, lane_change_cost
 from .arrays import PATH_LINKS, Row, Table, World
-from .compiling import inlined, seldom
+from .compiling import inlined
 from .draws import random_below, random_share
 
 LEAST_TURN_RAD = math.radians(15)  # a slighter bend is a waypoint, but is not observed as a turn
@@ -15,7 +16,7 @@ LEAST_TURN_RAD = math.radians(15)  # a slighter bend is a waypoint, but is not o
 _lane_change_cost = inlined(lane_change_cost)
 
 
-@seldom
+@in_place
 def plan(world: World, index: int, lane: int, link: int) -> None:
     """Puts a vehicle on `link` of `lane`, or on the one that it chooses if that is NONE, and plans on from there."""
     vehicle = world.vehicles[index]
