@@ -60,12 +60,12 @@ class Ledger:
         self._deliver(taker or giver, take)
         return taker
 
-    def bequeath(self, seat: Seat) -> None:
-        """Call it once the federate is no longer a member."""
+    def bequeath(self, seat: Seat, step: int) -> None:
+        """Call it once the federate is no longer a member. Its heir adopts no sooner than in `step`."""
         taken = seat.report.taken if seat.report else 0
         for parcel, _, number in self._accounts.pop(seat, _Account()).holdings():
             if not isinstance(parcel, Take) or parcel.left_by is None:  # else it had yet to adopt another's
-                origin = {"left_by": seat.member.id, "left_after": max(seat.finished, 0)}
+                origin = {"left_by": seat.member.id, "left_after": max(seat.finished, 0), "step": step}
                 parcel = Take(states=parcel.states, luggage=parcel.luggage, unsure=number > taken, **origin)
             self._unclaimed.append(parcel)
         if heir := self._members.with_id(seat.member.heir):

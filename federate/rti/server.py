@@ -231,7 +231,8 @@ class Rti:
     def _leave(self, seat: Seat, evicted: bool) -> None:
         self._members.remove(seat)
         if not self._run.ended:
-            self._run.ledger.bequeath(seat)
+            # It may have published one step more than it finished, and in real time its heir may be behind that.
+            self._run.ledger.bequeath(seat, 0 if self._lockstep else min(seat.finished + 2, ENDLESS))
         self._members.announce((seat.member.id,) if evicted else ())
         self._members.pass_points()
         self._run.commands.forget(seat)

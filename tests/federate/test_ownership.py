@@ -301,6 +301,25 @@ def test_a_vehicle_is_taken_over_and_comes_back_even_if_its_holder_leaves(federa
     assert np.hypot(np.diff(x), np.diff(y)).max() < 3
 
 
+def test_an_heir_that_is_behind_publishes_no_step_that_the_leaver_did(federation, exercise, monkeypatch):
+    may_step, step = threading.Event(), Saf.step
+    may_step.set()
+    monkeypatch.setattr(Saf, "step", lambda saf: may_step.wait() and step(saf))
+    witness, _ = exercise(1, False, also=["borrower"])
+    borrower = Borrower(federation.address, "borrower")
+    federation.start(borrower)
+    witness.until(lambda: len(witness.seen))
+    assert ask(federation, messages.Transfer(entity=int(witness.seen["id"][0]), to="borrower")).done
+    may_step.clear()
+    witness.steps_pass(5)
+    borrower.resign()
+    until(lambda: "borrower" not in [member.name for member in witness.members])
+    may_step.set()
+    witness.until(lambda: witness.owners() == {"saf-1": VEHICLES})
+    finish(federation)
+    witness.assert_one_owner_each()
+
+
 def test_a_vehicle_follows_a_route_across_regions_and_then_roams(federation, exercise):
     witness, _ = exercise(2, True, load_scenario("city", vehicles=10), also=["instructor"])
     places, answers = ((500.0, 375.0), (75.0, 0.0)), []
